@@ -1,0 +1,5 @@
+"""`python -m sceneadapt`."""
+
+from sceneadapt.cli import main
+
+main()

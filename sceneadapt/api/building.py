@@ -1,0 +1,99 @@
+"""Pieces for the user's own Keras code: `build_model` and `dataset`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from sceneadapt.api.classifier import Classifier
+from sceneadapt.core import progress as bars
+from sceneadapt.core.catalog import entry_named, make_spec
+from sceneadapt.core.hub import fetch_weights
+from sceneadapt.core.outputs import PathLike
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.plan import settle_model
+from sceneadapt.core.recipe import make_recipe
+from sceneadapt.data.preparation import prepare
+from sceneadapt.data.scenes import SPLITS, split_named
+from sceneadapt.errors import SettingError, require_choice
+
+if TYPE_CHECKING:
+    import keras
+    import tensorflow as tf
+
+
+def build_model(
+    name: str,
+    classes: int | Sequence[str] | Mapping[str, Sequence[str]],
+    *,
+    size: int = 224,
+    pretrained: bool = False,
+    weights: PathLike | None = None,
+    width: float = 1.0,
+    batch_norm: bool | None = None,
+) -> "keras.Model":
+    """Return an uncompiled `keras.Model` from RGB pixels, 0 to 255, to probabilities.
+
+    A model with several exits returns a dict by their names.
+
+    Args:
+        name: As `sceneadapt models` lists it.
+        classes: A count, the names, or for a routed model the names at each level.
+        size: The side of the input in pixels.
+        pretrained: Load ImageNet weights into the backbone.
+        weights: A local copy of those weights, to use in place of the hub's.
+        width: Multiplies every channel count.
+        batch_norm: None for the model's published form.
+    """
+    settings = {"size": size, "width": width, "batch_norm": batch_norm, "weights": weights}
+    recipe = make_recipe(None, model=name, pretrained=pretrained or bool(weights), **settings)
+    recipe = settle_model(recipe, None)
+    groups = classes if isinstance(classes, Mapping) else None
+    if isinstance(classes, Mapping):
+        names = [one for group in classes.values() for one in group]
+    else:
+        names = list(map(str, classes if isinstance(classes, Iterable) else range(classes)))
+    if isinstance(classes, str) or len(set(names)) < max(2, len(names)):
+        raise SettingError(f"classes is {classes!r}. Give two or more, each named once.")
+    spec = make_spec(
+        str(recipe.model),
+        names,
+        Pixels(size=size),
+        groups=groups,
+        width=width,
+        batch_norm=batch_norm,
+    )
+    record = entry_named(spec.name).pretrained
+    published = fetch_weights(record, weights) if record and recipe.pretrained else {}
+
+    from sceneadapt.training.start import start_network
+
+    model = start_network(spec, recipe, published, {}, "").model
+    if not isinstance(classes, Iterable):
+        model.spec = None  # Its classes are only numbers, so `dataset` takes the data's.
+    return model
+
+
+def dataset(
+    data: PathLike,
+    model: "keras.Model | Classifier",
+    *,
+    split: str = "train",
+    batch_size: int = 32,
+    seed: int = 0,
+) -> "tf.data.Dataset":
+    """Return `(pixels, targets, weights)` batches that suit `model.fit` and `model.evaluate`.
+
+    Pixels are float32 at the model's size. Targets are class indices, in a dict by exit if the
+    model has several; a weight is zero where an exit does not know an image's class. The `train`
+    split is shuffled, flipped and turned. Data without splits is divided as `train` would divide
+    it with this seed.
+    """
+    name = split_named(split) or split
+    require_choice("split", name, SPLITS)
+    recipe = make_recipe(None, seed=seed, batch_size=batch_size)
+    with bars.showing(False):
+        prepared = prepare(data, recipe.split, seed)
+
+    from sceneadapt.training.user_batches import scene_batches
+
+    keras_model = model.model if isinstance(model, Classifier) else model
+    return scene_batches(prepared, keras_model, name, batch_size, seed)

@@ -1,0 +1,223 @@
+"""Using a trained model: `load`, `predict` and `evaluate`."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from sceneadapt.core import progress as bars
+from sceneadapt.core.folder import ModelFolder, open_folder
+from sceneadapt.core.outputs import PathLike
+from sceneadapt.core.pixels import Reading
+from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.core.spec import Spec
+from sceneadapt.data.sources import list_scenes
+from sceneadapt.errors import ImageError, SettingError, require_choice, require_no_problems
+from sceneadapt.evaluation.metrics import Evaluation
+from sceneadapt.evaluation.scoring import choose_scenes, class_indices, score
+from sceneadapt.inference.chain import Segments
+from sceneadapt.inference.predictor import Images, Predictor, fast_segments, list_images
+
+if TYPE_CHECKING:
+    import keras
+
+    from sceneadapt.models.assembly import Network
+
+DEVICES = ("cpu", "gpu")
+
+
+class Classifier:
+    """A trained model, as `train` and `load` return it. Threads may share one."""
+
+    def __init__(
+        self,
+        folder: ModelFolder,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool = True,
+        device: str = "cpu",
+    ) -> None:
+        require_choice("device", device, DEVICES)
+        folder.card.calibration.threshold(max_accuracy_drop)
+        self.folder = folder
+        self.max_accuracy_drop = max_accuracy_drop
+        self.early_exit = early_exit
+        self.device = device
+
+    @property
+    def path(self) -> Path:
+        """The model folder."""
+        return self.folder.path
+
+    @property
+    def spec(self) -> Spec:
+        """The model's description: its input, its exits and its classes."""
+        return self.folder.card.spec
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of predicted probabilities."""
+        return self.spec.classes
+
+    @functools.cached_property
+    def model(self) -> "keras.Model":
+        """The trained `keras.Model`, from pixels to calibrated probabilities.
+
+        It is the caller's own copy: changing it does not change what `predict` answers.
+        """
+        return self.network().model
+
+    def network(self) -> "Network":
+        """Assemble the stored network anew. This imports TensorFlow."""
+        from sceneadapt.models.storage import read_network
+
+        return read_network(self.folder)
+
+    @functools.cached_property
+    def segments(self) -> Segments:
+        """The model's parts, ready to run on its device."""
+        if self.device == "cpu":
+            return fast_segments(self.folder)
+        from sceneadapt.models.devices import keras_runner, require_device
+
+        require_device(self.device)
+        return {
+            name: keras_runner(one, self.device) for name, one in self.network().segments().items()
+        }
+
+    def predictor(
+        self, max_accuracy_drop: float | None = None, early_exit: bool | None = None
+    ) -> Predictor:
+        """Return the model at a budget; None keeps what it was loaded with."""
+        threshold = self.folder.card.calibration.threshold(
+            self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop,
+            self.early_exit if early_exit is None else early_exit,
+        )
+        return Predictor(self.spec, self.segments, threshold)
+
+    def stream(
+        self,
+        images: Images,
+        *,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        progress: bool = False,
+    ) -> Iterator[Predictions]:
+        """Return the answers a chunk at a time, in order and in constant memory.
+
+        An image that cannot be used is in its chunk's `failures`; it raises nothing.
+
+        Args:
+            images: A file, a folder, an RGB array `[height, width, bands]`, a batch of those
+                arrays, or any iterable of these.
+            max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
+            early_exit: False gives every image the fullest look.
+            bands: Which of the images' bands to use, counted from 1.
+            value_range: The values that match the ends of the range that the model learned on.
+            progress: Show a bar on standard error.
+        """
+        listed = list_images(images)
+        predictor = self.predictor(max_accuracy_drop, early_exit)
+        parts = predictor.stream(listed, make_reading(bands, value_range))
+        return bars.counted("Predicting", len(listed), parts) if progress else parts
+
+    def predict(self, images: Images, *, skip_bad: bool = False, **options: Any) -> Predictions:
+        """Return the answers for some images. `stream` lists the options.
+
+        Raises:
+            ImageError: Names every image that could not be used, after answering the rest: the
+                error's `predictions` holds those answers. With `skip_bad` they are returned.
+        """
+        found = joined(list(self.stream(images, **options)))
+        try:
+            require_no_problems([] if skip_bad else list(found.failures.values()))
+        except ImageError as error:
+            error.predictions = found
+            raise
+        return found
+
+    def __repr__(self) -> str:
+        exits = ", ".join(f"{exit.name} at {exit.scale} px" for exit in self.spec.exits)
+        return f"<Classifier {self.spec.name}: {len(self.classes)} classes; {exits}>"
+
+
+Model = Classifier | PathLike
+
+
+def make_reading(bands: Sequence[int] | None, value_range: tuple[float, float] | None) -> Reading:
+    """Return the user's reading options, checked."""
+    try:
+        return Reading.model_validate({"bands": bands, "value_range": value_range})
+    except ValidationError as error:
+        raise SettingError(
+            f"bands is {bands} and value_range is {value_range}. Give whole numbers such as 4,3,2 "
+            "for the first and two numbers such as 0,3000 for the second."
+        ) from error
+
+
+def load(
+    model: PathLike,
+    *,
+    max_accuracy_drop: float | None = None,
+    early_exit: bool = True,
+    device: str = "cpu",
+) -> Classifier:
+    """Load a run folder or a model folder. On a CPU this does not import TensorFlow.
+
+    Args:
+        model: The folder.
+        max_accuracy_drop: The points of accuracy that early exits may be expected to cost. None
+            keeps the budget that it was trained with.
+        early_exit: False gives every image the fullest look.
+        device: `cpu` or `gpu`.
+    """
+    classifier = Classifier(open_folder(model), max_accuracy_drop, early_exit, device)
+    classifier.predictor()  # Now, so that damage shows here and the folder may change afterwards.
+    return classifier
+
+
+def as_classifier(model: Model, device: str | None = None) -> Classifier:
+    """Return a classifier as it is, or loaded from a path, or moved to `device`."""
+    if not isinstance(model, Classifier):
+        return Classifier(open_folder(model), device=device or "cpu")
+    if device in (None, model.device):
+        return model
+    return Classifier(model.folder, model.max_accuracy_drop, model.early_exit, str(device))
+
+
+def predict(
+    model: Model, images: Images, *, device: str | None = None, **options: Any
+) -> Predictions:
+    """Return a model's answers for some images, as `Classifier.predict` does."""
+    return as_classifier(model, device).predict(images, **options)
+
+
+def evaluate(
+    model: Model,
+    data: PathLike,
+    *,
+    split: str = "test",
+    max_accuracy_drop: float | None = None,
+    early_exit: bool | None = None,
+    bands: Sequence[int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    device: str | None = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Score a model on labelled scenes, whose classes are matched to its own by name.
+
+    A `test` score never counts an image that the model learned from, so on the data that it was
+    trained on this uses the run's own test split. `split` may also be `train`, `validation` or
+    `all`. `Classifier.stream` describes the other options.
+    """
+    classifier = as_classifier(model, device)
+    reading = make_reading(bands, value_range)
+    predictor = classifier.predictor(max_accuracy_drop, early_exit)
+    scenes = list_scenes(data)
+    class_indices(scenes, classifier.classes)
+    with bars.showing(progress):
+        scenes, split, left_out = choose_scenes(scenes, split, classifier.folder.seen())
+        return score(predictor, scenes, reading, split, left_out)

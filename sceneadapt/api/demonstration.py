@@ -1,0 +1,50 @@
+"""The whole path on synthetic scenes: `demo`."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+from sceneadapt.api.classifier import evaluate
+from sceneadapt.api.exports import export
+from sceneadapt.api.runs import train
+from sceneadapt.core import progress as bars
+from sceneadapt.core.outputs import PathLike, require_writable
+from sceneadapt.core.predictions import Predictions
+from sceneadapt.data.synthetic import write_scenes
+from sceneadapt.errors import OutputError
+from sceneadapt.evaluation.metrics import Evaluation
+
+
+@dataclass(frozen=True)
+class Demo:
+    """What the demo made: its folder, its test scores, an answer a class, and the SavedModel."""
+
+    folder: Path
+    evaluation: Evaluation
+    predictions: Predictions
+    export: Path
+
+
+def demo(out: PathLike | None = None, *, progress: bool = True) -> Demo:
+    """Draw synthetic scenes, then train, evaluate, predict and export, all offline.
+
+    Args:
+        out: A new or empty folder. None makes `sceneadapt-demo`, with a number if that is taken.
+        progress: Show bars on standard error.
+    """
+    if out is None:
+        names = (f"sceneadapt-demo-{n}" if n > 1 else "sceneadapt-demo" for n in itertools.count(1))
+        out = next(name for name in names if not Path(name).exists())
+    folder = Path(out)
+    require_writable(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise OutputError(f"{folder} already exists and is not empty. Choose a new --out.")
+    scenes = folder / "synthetic-scenes"
+    with bars.showing(progress):
+        bars.remark(f"Drawing synthetic scenes in {scenes}. They are not real imagery.")
+        write_scenes(scenes, per_class=250, size=48)
+        classifier = train(scenes, folder / "run", model="adaptive-tiny", epochs=10)
+        evaluation = evaluate(classifier, scenes)
+        examples = {Path(path).parent: path for path in evaluation.predictions.paths}
+        predictions = classifier.predict(examples.values())
+        return Demo(folder, evaluation, predictions, export(classifier, folder / "serving"))

@@ -1,0 +1,49 @@
+"""The `sceneadapt` command. Verbs parse, call the API and print; they hold no logic."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import sceneadapt
+from sceneadapt.cli import demo, evaluate, export, predict, train
+from sceneadapt.core.text import printable
+from sceneadapt.errors import SceneAdaptError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _verb in (demo.demo, train.train, evaluate.evaluate, predict.predict, export.export):
+    app.command()(_verb)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sceneadapt {sceneadapt.__version__}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Recognise scenes in aerial and satellite images, looking only as closely as each needs."""
+
+
+def main() -> None:
+    """Run the command. A user's mistake prints one message and exits with status 2."""
+    # The same bytes whatever the locale: a CSV on standard output is UTF-8, as it is in a file.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="sceneadapt")
+    except (SceneAdaptError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

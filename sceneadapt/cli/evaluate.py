@@ -1,0 +1,32 @@
+"""`sceneadapt evaluate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import sceneadapt
+from sceneadapt.cli import options
+
+
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "test",
+    max_accuracy_drop: options.Budget = None,
+    no_early_exit: options.NoEarlyExit = False,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on labelled scenes that it has not learned from."""
+    evaluation = sceneadapt.evaluate(
+        model,
+        data,
+        split=split,
+        max_accuracy_drop=max_accuracy_drop,
+        early_exit=not no_early_exit,
+        device=device,
+        **options.reading(bands, value_range),
+    )
+    options.show(as_json, evaluation.to_dict(), evaluation)

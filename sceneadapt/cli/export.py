@@ -1,0 +1,31 @@
+"""`sceneadapt export`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import sceneadapt
+from sceneadapt.cli import options
+
+
+def export(
+    model: options.Model,
+    out: Annotated[
+        str, Option(metavar="DIR", help="Gets a new numbered folder: 1, then 2, and so on.")
+    ],
+    format: Annotated[str, Option(metavar="NAME", help="savedmodel.")] = "savedmodel",
+    max_accuracy_drop: options.Budget = None,
+    no_early_exit: options.NoEarlyExit = False,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Export a model for TF Serving, checked against predict."""
+    path = sceneadapt.export(
+        model,
+        out,
+        format=format,
+        max_accuracy_drop=max_accuracy_drop,
+        early_exit=not no_early_exit,
+        device=device,
+    )
+    options.show(as_json, {"path": str(path), "version": int(path.name)}, path)

@@ -1,0 +1,61 @@
+"""`sceneadapt predict`."""
+
+import itertools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import sceneadapt
+from sceneadapt.cli import options
+from sceneadapt.core.outputs import require_free, write_csv, write_rows
+from sceneadapt.errors import require_no_problems
+
+
+def predict(
+    model: options.Model,
+    files: options.Files,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="[default: standard output]")
+    ] = None,
+    max_accuracy_drop: options.Budget = None,
+    no_early_exit: options.NoEarlyExit = False,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
+    device: options.Device = "cpu",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Label images, as CSV rows of path,label,confidence,exit.
+
+    An image that cannot be used gets no row. It is named at the end, and the exit status is 2.
+    """
+    if out:
+        require_free(out, overwrite)
+    classifier = sceneadapt.load(
+        model, max_accuracy_drop=max_accuracy_drop, early_exit=not no_early_exit, device=device
+    )
+    # Rows that go to the terminal are their own progress bar.
+    progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
+    parts = classifier.stream(files, progress=progress, **options.reading(bands, value_range))
+    columns = sceneadapt.Predictions.COLUMNS
+    failures: list[str] = []
+
+    def answered() -> Iterator[tuple[object, ...]]:
+        for part in parts:
+            failures.extend(part.failures.values())
+            yield from (row for index, row in enumerate(part.rows()) if index not in part.failures)
+
+    rows = list(answered()) if as_json else answered()
+    # The header waits for a first answer, so a run with none leaves an earlier file alone.
+    if first := list(itertools.islice(rest := iter(rows), 1)):
+        if out:
+            write_csv(out, itertools.chain([columns], first, rest))
+        elif not as_json:
+            write_rows(sys.stdout, itertools.chain([columns], first, rest))
+    if as_json:
+        predictions = [dict(zip(columns, row, strict=True)) for row in rows]
+        options.show(True, {"predictions": predictions, "failures": failures}, "")
+    require_no_problems(failures)

@@ -1,0 +1,73 @@
+"""`sceneadapt train`."""
+
+import shlex
+from typing import Annotated
+
+from typer import Option
+
+import sceneadapt
+from sceneadapt.cli import options
+
+
+def train(
+    data: options.Data,
+    out: Annotated[str, Option(metavar="RUN", help="The run folder to make.")],
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="See `sceneadapt models`.  [default: adaptive]")
+    ] = None,
+    effort: Annotated[
+        str | None,
+        Option(
+            metavar="quick|standard|best", help="quick fits only the heads.  [default: standard]"
+        ),
+    ] = None,
+    recipe: Annotated[str | None, Option(metavar="FILE", help="A YAML file of settings.")] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", help="Decides the split and all else.  [default: 0]")
+    ] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Start from a trained model.")] = None,
+    groups: Annotated[
+        str | None, Option(metavar="FILE", help="For a routed model, a CSV file of class,level.")
+    ] = None,
+    bands: options.Bands = None,
+    size: Annotated[
+        int | None, Option(metavar="PIXELS", help="The input size.  [default: from the data]")
+    ] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="[default: from the data]")] = None,
+    weights: Annotated[
+        str | None, Option(metavar="FILE", help="A local copy of the pretrained weights.")
+    ] = None,
+    no_pretrained: Annotated[
+        bool, Option("--no-pretrained", help="Start from random weights.")
+    ] = False,
+    max_accuracy_drop: options.Budget = None,
+    no_early_exit: options.NoEarlyExit = False,
+    device: options.Device = "cpu",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train a model on labelled scenes."""
+    classifier = sceneadapt.train(
+        data,
+        out,
+        recipe=recipe,
+        overwrite=overwrite,
+        device=device,
+        model=model,
+        effort=effort,
+        seed=seed,
+        init=init,
+        groups=groups,
+        bands=options.numbers("--bands", bands, int),
+        size=size,
+        epochs=epochs,
+        weights=weights,
+        pretrained=False if no_pretrained else None,
+        max_accuracy_drop=0 if no_early_exit else max_accuracy_drop,
+    )
+    facts = {"run": out, "model": classifier.spec.name, "classes": classifier.classes}
+    options.show(
+        as_json,
+        facts | classifier.folder.card.provenance,
+        f"Saved {out}. Next: {shlex.join(['sceneadapt', 'evaluate', out, data])}",
+    )

@@ -1,0 +1,159 @@
+"""The models that can be asked for by name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.spec import LEVELS, ROUTE, Backbone, Exit, Head, Spec
+from sceneadapt.errors import SettingError, listed, require_choice
+
+DEFAULT_MODEL = "adaptive"
+ONLY_EXIT = "final"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A set of ImageNet weights on the Hugging Face hub.
+
+    Attributes:
+        repository: Holds `model.safetensors`.
+        licence: As its model card gives it.
+        hidden: Its names for the head's hidden layers.
+    """
+
+    repository: str
+    licence: str
+    hidden: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One model.
+
+    Attributes:
+        description: A line for `sceneadapt models`.
+        backbone: Its builder's name.
+        exits: The stage and head of each exit. Three exits with no `router` see growing scales.
+        batch_norm: Whether its published form has BatchNorm.
+        pretrained: Its weights, if any are published.
+        frozen_to: With those weights, the last stage that stays fixed at `standard` and at `best`.
+        shared_to: The last stage that exits at different scales share.
+        quick_stage: Where an evidence head does best when nothing is fine-tuned.
+        rate: The peak learning rate for fine-tuning those weights.
+        smallest: The smallest input, in pixels, that it is given by default.
+        router: The model that picks among exits with disjoint classes.
+    """
+
+    description: str
+    backbone: str
+    exits: tuple[tuple[str, Head], ...]
+    batch_norm: bool = True
+    pretrained: Pretrained | None = None
+    frozen_to: tuple[str, str] | None = None
+    shared_to: str | None = None
+    quick_stage: str | None = None
+    rate: float = 1e-3
+    smallest: int = 32
+    router: str | None = None
+
+
+_MOBILENET_V3 = Pretrained("timm/mobilenetv3_large_100.ra_in1k", "Apache-2.0", ("conv_head",))
+_RESNET18 = Pretrained("timm/resnet18.a1_in1k", "Apache-2.0")
+
+MODELS = {
+    "adaptive": Entry(
+        "Glances at a small copy first, and looks closer only while unsure",
+        "mobilenet-v3-short",
+        (("stage7", "evidence"),) * 3,
+        pretrained=_MOBILENET_V3,
+        frozen_to=("stage4", "stage3"),
+        shared_to="stage4",
+        quick_stage="stage5",
+        rate=5e-3,
+    ),
+    "adaptive-tiny": Entry(
+        "The same chain on three convolutions, trained from scratch; for demos and tests",
+        "tiny",
+        (("stage3", "evidence"),) * 3,
+        shared_to="stage1",
+        quick_stage="stage3",
+    ),
+    "mobilenet-v3": Entry(
+        "MobileNetV3-Large",
+        "mobilenet-v3",
+        (("stage7", "mobilenet"),),
+        pretrained=_MOBILENET_V3,
+        frozen_to=("stage4", "stage2"),
+        rate=1.5e-3,
+    ),
+    "resnet18": Entry(
+        "ResNet-18",
+        "resnet18",
+        (("stage4", "linear"),),
+        pretrained=_RESNET18,
+        frozen_to=("stage2", "stem"),
+    ),
+}
+
+
+def entry_named(name: str) -> Entry:
+    """Return a model's entry, or say which names there are."""
+    require_choice("model", name, MODELS)
+    return MODELS[name]
+
+
+def glance_scales(size: int) -> tuple[int, int, int]:
+    """Return the three scales of an adaptive model: about half of `size`, between, and all of it."""
+    step = 32 if size >= 128 else 8  # Whole cells in the backbone's last map.
+    low = max(step, round(size / 2 / step) * step)
+    return min(low, size), min(max(low, (low + size) // 2 // step * step), size), size
+
+
+def make_spec(
+    name: str,
+    classes: Sequence[str],
+    pixels: Pixels,
+    *,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    width: float = 1.0,
+    batch_norm: bool | None = None,
+    router: Spec | None = None,
+) -> Spec:
+    """Return the spec of a named model.
+
+    Args:
+        name: A key of `MODELS`.
+        classes: All class names.
+        pixels: The input.
+        groups: For a routed model, the classes of each level.
+        width: Multiplies every channel count.
+        batch_norm: None for the model's published form.
+        router: For a routed model, a one-exit model to use in place of its usual router.
+    """
+    entry = entry_named(name)
+    norm = entry.batch_norm if batch_norm is None else batch_norm
+    count = len(entry.exits)
+    names: Sequence[str] = LEVELS if count > 1 else [ONLY_EXIT]
+    scales: Sequence[int] = [pixels.size] * count
+    known = [tuple(classes)] * count
+    if entry.router:
+        if not groups or set(groups) != set(LEVELS) or not all(groups.values()):
+            raise SettingError(f"{name} needs at least one class at each of: {listed(LEVELS)}.")
+        known = [tuple(groups[level]) for level in LEVELS]
+        router = router or make_spec(entry.router, LEVELS, pixels)
+        route = router.exits[0].model_copy(update={"name": ROUTE})
+        router = router.model_copy(update={"exits": (route,)})
+    elif count > 1:
+        scales = glance_scales(pixels.size)
+    return Spec(
+        name=name,
+        backbone=Backbone(name=entry.backbone, width=width, batch_norm=norm),
+        pixels=pixels,
+        classes=tuple(classes),
+        exits=tuple(
+            Exit(name=names[i], scale=scales[i], stage=stage, classes=known[i], head=head)
+            for i, (stage, head) in enumerate(entry.exits)
+        ),
+        shared_to=entry.shared_to,
+        router=router,
+    )

@@ -1,0 +1,119 @@
+"""The model folder: what is in it, and reading it back with every damage named."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from safetensors.numpy import load_file, save_file
+
+from sceneadapt.core.outputs import PathLike
+from sceneadapt.core.pixels import Frozen
+from sceneadapt.core.spec import Spec
+from sceneadapt.core.stopping import Calibration
+from sceneadapt.errors import ModelError
+
+FORMAT_VERSION = 1
+MODEL_IN_RUN = "model"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
+SEEN = "seen.safetensors"
+
+
+class Card(Frozen):
+    """The contents of `model.json`.
+
+    Attributes:
+        format_version: Of the whole folder.
+        spec: The model, with its class names and input scaling.
+        calibration: Gives the exits' threshold for any budget.
+        provenance: Where the model came from. Nothing depends on it.
+        files: The CRC-32 of each other file in the folder.
+    """
+
+    format_version: int = FORMAT_VERSION
+    spec: Spec
+    calibration: Calibration = Calibration()
+    provenance: dict[str, Any] = {}
+    files: dict[str, int] = {}
+
+
+def graph_file(exit_name: str) -> str:
+    """Return the name of the ONNX file that takes an image as far as this exit."""
+    return f"{exit_name}.onnx"
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """A model folder that has been found and whose card has been read."""
+
+    path: Path
+    card: Card
+
+    def file(self, name: str) -> Path:
+        """Return the path of one of its files, having checked that it is as it was written."""
+        path = self.path / name
+        if not path.is_file() or _checksum(path) != self.card.files.get(name):
+            raise _damaged(self.path, f"{name} is {'changed' if path.exists() else 'missing'}")
+        return path
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """Return the weights by `layer/variable`."""
+        return load_file(self.file(WEIGHTS))
+
+    def seen(self) -> dict[str, set[int]]:
+        """Return the digests of the images in each split of the run that made the model."""
+        return {split: set(found.tolist()) for split, found in load_file(self.file(SEEN)).items()}
+
+
+def open_folder(model: PathLike) -> ModelFolder:
+    """Open a model folder, or the one inside a run."""
+    given = Path(model)
+    path = given if (given / CARD).is_file() else given / MODEL_IN_RUN
+    if not (path / CARD).is_file():
+        what = f"holds no {CARD}" if given.exists() else "does not exist"
+        raise ModelError(
+            f"{model} {what}. Give the --out folder of a finished `sceneadapt train`, or the "
+            "model folder inside it."
+        )
+    try:
+        stored = json.loads((path / CARD).read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has format version {stored['format_version']}, but this sceneadapt reads "
+                f"up to {FORMAT_VERSION}. Upgrade sceneadapt."
+            )
+        return ModelFolder(path.absolute(), Card.model_validate(stored))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise _damaged(path, f"in {CARD}, {where}: {first['msg']}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, f"{CARD} is not a model's description") from error
+
+
+def finish_folder(path: Path, card: Card, seen: Mapping[str, Sequence[int]]) -> None:
+    """Complete a folder that holds the weights and graphs."""
+    save_file({split: np.array(found, np.uint64) for split, found in seen.items()}, path / SEEN)
+    for file in path.glob("*.safetensors"):
+        # safetensors makes its files private, which would lock out a server run by another user.
+        file.chmod(path.stat().st_mode & 0o666)
+    files = {file.name: _checksum(file) for file in sorted(path.iterdir())}
+    text = card.model_copy(update={"files": files}).model_dump_json(indent=1)
+    (path / CARD).write_text(text, encoding="utf-8")
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _damaged(path: Path, detail: str) -> ModelError:
+    return ModelError(f"The model in {path} is damaged: {detail}. Copy the whole folder again.")

@@ -1,0 +1,78 @@
+"""Writing results so that a failure leaves nothing half written and nothing lost."""
+
+import csv
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from sceneadapt.errors import OutputError
+
+PathLike = str | os.PathLike[str]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def require_free(target: Path, overwrite: bool) -> None:
+    """Refuse, before any long work, a file that could not or should not be written."""
+    if target.is_dir():
+        raise OutputError(f"{target} is a folder. Give the name of a file to write.")
+    if target.exists() and not overwrite:
+        raise OutputError(f"{target} already exists. Choose another name, or pass --overwrite.")
+    require_writable(target.parent)
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written to."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise OutputError(f"Cannot write in {existing}: it is not a writable folder.")
+
+
+@contextmanager
+def scratch_beside(target: Path) -> Iterator[Path]:
+    """Yield an unused path on `target`'s file system, and remove whatever is left at it."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    try:
+        yield scratch / target.name
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a path for a file or folder that replaces `target` once the block has succeeded."""
+    target = target.resolve()
+    with scratch_beside(target) as draft:
+        yield draft
+        if target.is_dir():
+            target.rename(draft.with_name(f"{draft.name}.old"))
+        draft.replace(target)
+
+
+def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV rows, marking with an apostrophe any text that a spreadsheet would run."""
+    csv.writer(file, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    """Write a UTF-8 CSV file whole or not at all."""
+    with (
+        staged(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        write_rows(file, rows)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def unmarked(cell: str) -> str:
+    """Return a cell as it was before `write_rows` marked it as text."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

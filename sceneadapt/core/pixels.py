@@ -1,0 +1,77 @@
+"""What a model expects of an image."""
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from sceneadapt.errors import SettingError
+
+# The statistics that timm's ImageNet weights were trained with, in grey levels.
+IMAGENET_MEAN = (0.485 * 255, 0.456 * 255, 0.406 * 255)
+IMAGENET_DEVIATION = (0.229 * 255, 0.224 * 255, 0.225 * 255)
+
+
+class Frozen(BaseModel):
+    """A value that is checked when it is made or read, and never changes."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Pixels(Frozen):
+    """The model's input, as learned from the training images. The defaults are 8-bit RGB.
+
+    Attributes:
+        size: Images are resized to this many pixels a side.
+        dtype: The type of the training files' values.
+        source_bands: How many bands the training files had, not counting alpha.
+        bands: Which of those the model sees, counted from 1.
+        mean: Subtracted from each band inside the model. It also stands in for missing values.
+        deviation: Divides each band inside the model.
+        value_range: The lowest and the highest value that training saw.
+        ground_metres: The ground that a side of a training image covered, where the files said.
+    """
+
+    size: int = Field(224, gt=0)
+    dtype: str = "uint8"
+    source_bands: int = 3
+    bands: tuple[int, ...] = (1, 2, 3)
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    deviation: tuple[float, ...] = IMAGENET_DEVIATION
+    value_range: tuple[float, float] = (0, 255)
+    ground_metres: float | None = None
+
+    @model_validator(mode="after")
+    def _one_statistic_a_band(self) -> "Pixels":
+        if not len(self.bands) == len(self.mean) == len(self.deviation):
+            raise ValueError("bands, mean and deviation must be equally long")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of one image as the model takes it."""
+        return self.size, self.size, len(self.bands)
+
+    @property
+    def array_dtype(self) -> str:
+        """The type in which images are held on their way to the model."""
+        return "uint8" if self.dtype == "uint8" else "float32"
+
+
+class Reading(Frozen):
+    """How to read images that differ from the training files.
+
+    Attributes:
+        bands: The bands to give the model, counted from 1.
+        value_range: The values in these images that match the ends of the model's own range.
+    """
+
+    bands: tuple[int, ...] | None = None
+    value_range: tuple[float, float] | None = None
+
+    def require_fit(self, pixels: Pixels) -> None:
+        """Refuse options that no image could satisfy."""
+        if self.bands is not None and (len(self.bands) != len(pixels.bands) or min(self.bands) < 1):
+            raise SettingError(
+                f"--bands is {','.join(map(str, self.bands))}, but this model takes "
+                f"{len(pixels.bands)} bands, counted from 1."
+            )
+        if self.value_range is not None and not self.value_range[0] < self.value_range[1]:
+            raise SettingError("--value-range takes LOW,HIGH with LOW below HIGH, such as 0,3000.")

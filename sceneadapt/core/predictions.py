@@ -1,0 +1,84 @@
+"""A model's answers. Metrics, reports and maps read only these."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from sceneadapt.core.text import table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Predictions:
+    """The answers for some images, in the order in which they were given.
+
+    Attributes:
+        classes: The class names, in the order of the probabilities.
+        exit_names: The model's exits.
+        probabilities: Float32 `[images, classes]`. A row sums to 1, or is 0 for a failed image.
+        exit_indices: Int `[images]`, the exit that answered, or -1 for a failed image.
+        paths: Each image's path as it was given, or an empty string for an array.
+        failures: For each image that could not be used, its index and the reason.
+    """
+
+    COLUMNS: ClassVar = ("path", "label", "confidence", "exit")
+
+    classes: tuple[str, ...]
+    exit_names: tuple[str, ...]
+    probabilities: np.ndarray
+    exit_indices: np.ndarray
+    paths: list[str]
+    failures: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.exit_indices)
+
+    @property
+    def label_indices(self) -> np.ndarray:
+        """Int `[images]`: each answer's place in `classes`, or -1 for a failed image."""
+        return np.where(self.exit_indices < 0, -1, self.probabilities.argmax(axis=1))
+
+    @property
+    def labels(self) -> list[str]:
+        """Each image's class name, or an empty string for a failed image."""
+        names = (*self.classes, "")
+        return [names[index] for index in self.label_indices]
+
+    @property
+    def confidences(self) -> np.ndarray:
+        """Float32 `[images]`: the calibrated probability that each label is right."""
+        return self.probabilities.max(axis=1)
+
+    @property
+    def exits(self) -> list[str]:
+        """The name of the exit that answered each image, or an empty string for a failed one."""
+        names = (*self.exit_names, "")
+        return [names[index] for index in self.exit_indices]
+
+    def rows(self) -> Iterator[tuple[str, str, float | None, str]]:
+        """Yield the values of `COLUMNS` for each image."""
+        columns = self.paths, self.labels, self.confidences.tolist(), self.exits
+        for path, label, confidence, exit in zip(*columns, strict=True):
+            yield path, label, round(confidence, 6) if exit else None, exit
+
+    def __repr__(self) -> str:
+        shown = [row for row, _ in zip(self.rows(), range(10), strict=False)]
+        more = f"\n... and {len(self) - len(shown)} more" if len(self) > len(shown) else ""
+        return table(self.COLUMNS, shown) + more
+
+
+def joined(parts: Sequence[Predictions]) -> Predictions:
+    """Return the answers of one or more parts, one after another."""
+    starts = np.cumsum([0, *map(len, parts)]).tolist()
+    return replace(
+        parts[0],
+        probabilities=np.concatenate([part.probabilities for part in parts]),
+        exit_indices=np.concatenate([part.exit_indices for part in parts]),
+        paths=[path for part in parts for path in part.paths],
+        failures={
+            start + index: reason
+            for start, part in zip(starts, parts, strict=False)
+            for index, reason in part.failures.items()
+        },
+    )

@@ -1,0 +1,90 @@
+"""The stopping rule: which images an exit answers, and with what probabilities.
+
+The functions take `xp`, which is `numpy` on the host and `keras.ops` inside an exported graph,
+so that every runtime follows this one rule.
+"""
+
+import math
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from sceneadapt.core.pixels import Frozen
+from sceneadapt.core.spec import Spec
+from sceneadapt.errors import SettingError
+
+DEFAULT_ACCURACY_DROP = 0.5
+NEVER = 2.0  # A threshold that no confidence passes.
+
+
+class Calibration(Frozen):
+    """What validation showed of early exits: enough to set a threshold for any budget.
+
+    Attributes:
+        images: The number of validation images.
+        harms: For each image that the last exit got right and an earlier one would have got
+            wrong, the confidence of that wrong answer. Highest first.
+        max_accuracy_drop: The budget in points that applies unless the user gives another.
+    """
+
+    images: int = 0
+    harms: tuple[float, ...] = ()
+    max_accuracy_drop: float = DEFAULT_ACCURACY_DROP
+
+    def threshold(self, max_accuracy_drop: float | None = None, early_exit: bool = True) -> float:
+        """Return the confidence that an early answer must exceed.
+
+        This is conformal risk control (Angelopoulos et al., 2022): if `k` of `n` validation
+        images are harmed at a threshold, a new image from the same source is harmed with
+        probability at most `(k + 1) / (n + 1)`.
+        """
+        points = self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop
+        require_budget(points)
+        allowed = math.floor(points / 100 * (self.images + 1) + 1e-9) - 1
+        if allowed < 0 or not early_exit:
+            return NEVER
+        return self.harms[allowed] if allowed < len(self.harms) else 0.0
+
+
+def require_budget(points: float | None) -> None:
+    """Refuse a budget that is not a number of percentage points."""
+    if points is not None and not 0 <= points <= 100:
+        raise SettingError(
+            f"--max-accuracy-drop is {points}. Give percentage points from 0 to 100, such as 0.5."
+        )
+
+
+def answers(
+    spec: Spec, index: int, probabilities: Any, route: Any, threshold: float, xp: ModuleType = np
+) -> Any:
+    """Return which of the images that reached exit `index` it answers, as bool `[n]`.
+
+    Args:
+        spec: The model.
+        index: The exit's place in the chain.
+        probabilities: The exit's own output, float32 `[n, its classes]`.
+        route: The router's output, float32 `[n, exits]`, or None without a router.
+        threshold: From `Calibration.threshold`.
+        xp: The array library.
+    """
+    if route is not None:
+        return xp.equal(xp.argmax(route, axis=1), index)
+    confidence = xp.max(probabilities, axis=1)
+    if index == len(spec.exits) - 1:
+        return xp.ones_like(confidence, dtype="bool")
+    return confidence > threshold
+
+
+def over_all_classes(
+    spec: Spec, index: int, probabilities: Any, route: Any, xp: ModuleType = np
+) -> Any:
+    """Return an exit's probabilities as float32 `[n, all classes]`, each row summing to one.
+
+    The router's doubt is spread evenly, so it lowers the confidence and leaves the label alone.
+    """
+    if route is None:
+        return probabilities
+    placing = np.equal.outer(spec.exits[index].classes, spec.classes).astype("float32")
+    trust = route[:, index : index + 1]
+    return trust * xp.matmul(probabilities, placing) + (1 - trust) / len(spec.classes)

@@ -1,0 +1,65 @@
+"""Every error that sceneadapt raises on purpose. Each message says what to do next."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+_MOST_NAMED = 1000
+
+
+class SceneAdaptError(Exception):
+    """The root of them all. The command line prints its message and exits with status 2."""
+
+
+class SettingError(SceneAdaptError, ValueError):
+    """An option or a recipe value is not one that can be used."""
+
+
+class DataError(SceneAdaptError, ValueError):
+    """A data set or a table cannot be used as it is."""
+
+
+class ImageError(DataError):
+    """An image cannot be read, or does not fit the model."""
+
+    predictions: Any = None  # From `predict`: the `Predictions` for the other images.
+
+
+class ModelError(SceneAdaptError):
+    """A model folder or a set of pretrained weights is missing, damaged or too new."""
+
+
+class OutputError(SceneAdaptError):
+    """A result cannot be written where it was asked for."""
+
+
+class TrainingError(SceneAdaptError):
+    """Training cannot go on."""
+
+
+class ExportError(SceneAdaptError):
+    """An export does not give the model's own answers."""
+
+
+def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:
+    """Raise `SettingError` unless `value` is one of `choices`."""
+    choices = list(choices)
+    if value not in choices:
+        raise SettingError(f"Unknown {setting} {value!r}. Choose one of: {', '.join(choices)}.")
+
+
+def require_no_problems(problems: Sequence[str]) -> None:
+    """Raise one `ImageError` with all of these messages about files, if there are any."""
+    if len(problems) == 1:
+        raise ImageError(problems[0])
+    if problems:
+        lines = [f"{len(problems)} images cannot be used:", *problems[:_MOST_NAMED]]
+        if len(problems) > _MOST_NAMED:
+            lines.append(f"... and {len(problems) - _MOST_NAMED} more.")
+        raise ImageError("\n  ".join(lines))
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """Return the first few `items` for a message, with a count of the rest."""
+    items = list(items)
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest

@@ -1,0 +1,89 @@
+"""Choosing the scenes that give an honest score, and scoring a model on them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from sceneadapt.core import progress
+from sceneadapt.core.pixels import Reading
+from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_key, split_named
+from sceneadapt.data.survey import survey
+from sceneadapt.errors import DataError, SettingError, listed, require_no_problems
+from sceneadapt.evaluation.metrics import Evaluation
+from sceneadapt.inference.predictor import Predictor
+
+ALL = "all"
+
+
+def class_indices(scenes: Sequence[Scene], classes: Sequence[str]) -> np.ndarray:
+    """Return each scene's place in a model's classes, matching by name, as int `[scenes]`."""
+    places = {class_key(name): index for index, name in enumerate(classes)}
+    by_label = {label: places.get(class_key(label), -1) for label in {s.label for s in scenes}}
+    if unknown := sorted(label for label, index in by_label.items() if index < 0):
+        raise DataError(
+            f"The model does not know the classes {listed(unknown)}. It knows {listed(classes, 60)}."
+            " Rename or remove them, or train on them with --init."
+        )
+    return np.array([by_label[scene.label] for scene in scenes], int)
+
+
+def choose_scenes(
+    scenes: Sequence[Scene], split: str, seen: Mapping[str, set[int]]
+) -> tuple[list[Scene], str, int]:
+    """Return a split's scenes, its name, and how many were left out of it as already learned.
+
+    Images are known by their pixels, so the run's own split is found again however the files have
+    been moved or renamed.
+
+    Args:
+        scenes: The data set.
+        split: The user's spelling of a split, or `all`.
+        seen: The digests of each split of the run that trained the model.
+    """
+    name = ALL if split.casefold() == ALL else split_named(split)
+    if name is None:
+        raise SettingError(f"Unknown split {split!r}. Choose one of: {listed([*SPLITS, ALL])}.")
+    given = {scene.split for scene in scenes}
+    if name in given:
+        scenes = [scene for scene in scenes if scene.split == name]
+    elif name == TEST and "" not in given:
+        raise DataError(
+            f"This data has no test split, only {listed(sorted(given))}. Choose one with --split."
+        )
+    found = survey(scenes)
+    found.require_readable()
+    chosen = found.scenes
+    if name == TEST:
+        learned = (seen[TRAIN] | seen[VALIDATION]) - seen[TEST]
+        chosen = [scene for scene in chosen if scene.digest not in learned]
+    elif name != ALL and name not in given:
+        chosen = [scene for scene in chosen if scene.digest in seen[name]]
+    if not chosen:
+        raise DataError(
+            f"None of these images can serve as this model's {name} split. Give images that it "
+            "has not learned from, or pass --split all to score every image regardless."
+        )
+    return chosen, name, len(scenes) - len(chosen) if name == TEST else 0
+
+
+def score(
+    predictor: Predictor, scenes: Sequence[Scene], reading: Reading, split: str, left_out: int = 0
+) -> Evaluation:
+    """Predict the scenes and compare the answers with their labels."""
+    spec = predictor.spec
+    truth = class_indices(scenes, spec.classes)
+    paths = [scene.path for scene in scenes]
+
+    def predict(description: str, exits: list[int] | None = None) -> Predictions:
+        parts = predictor.stream(paths, reading, exits)
+        predictions = joined(list(progress.counted(description, len(paths), parts)))
+        require_no_problems(list(predictions.failures.values()))
+        return predictions
+
+    predictions = predict("Evaluating")
+    true_label_accuracy = None
+    if spec.router:
+        told = predict("Routing by the true label", [spec.homes[label] for label in truth])
+        true_label_accuracy = float((told.label_indices == truth).mean())
+    return Evaluation(predictions, truth, split, left_out, true_label_accuracy)

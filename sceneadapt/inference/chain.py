@@ -1,0 +1,51 @@
+"""Running a batch down the chain of exits on the host."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from sceneadapt.core import stopping
+from sceneadapt.core.spec import PIXELS, ROUTE, Spec
+
+# Takes named arrays for some images, and returns others.
+Runner = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
+# By exit: gives that exit's probabilities under its name, with whatever later exits will need.
+Segments = Mapping[str, Runner]
+
+
+def run_chain(
+    spec: Spec,
+    segments: Segments,
+    pixels: np.ndarray,
+    threshold: float,
+    route: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Take each image only as far as the exit that answers it.
+
+    Args:
+        spec: The model.
+        segments: Runs its parts.
+        pixels: `[images, size, size, bands]`, from `read_image`.
+        threshold: The confidence that an early answer must exceed.
+        route: Float32 `[images, exits]`, to use in place of the router's output.
+
+    Returns:
+        Probabilities as float32 `[images, classes]`, and each image's exit as int `[images]`.
+    """
+    probabilities = np.zeros((len(pixels), len(spec.classes)), np.float32)
+    exits = np.full(len(pixels), -1, np.int8)
+    waiting = np.arange(len(pixels))
+    known = {PIXELS: pixels}
+    if spec.router:
+        known[ROUTE] = segments[ROUTE](known)[ROUTE] if route is None else route
+    for index, exit in enumerate(spec.exits):
+        if not len(waiting):
+            break
+        known |= segments[exit.name](known)
+        own, route = known.pop(exit.name), known.get(ROUTE)
+        done = stopping.answers(spec, index, own, route, threshold)
+        probabilities[waiting[done]] = stopping.over_all_classes(spec, index, own, route)[done]
+        exits[waiting[done]] = index
+        waiting = waiting[~done]
+        known = {name: array[~done] for name, array in known.items()}
+    return probabilities, exits

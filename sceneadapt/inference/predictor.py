@@ -1,0 +1,108 @@
+"""Answering for files and arrays, on every core and in constant memory."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from sceneadapt.core.folder import WEIGHTS, ModelFolder, graph_file
+from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.core.predictions import Predictions
+from sceneadapt.core.spec import Spec
+from sceneadapt.core.workers import chunked, core_count, in_parallel
+from sceneadapt.data.folders import find_images
+from sceneadapt.data.images import AS_TRAINED, Image, read_image
+from sceneadapt.errors import ImageError
+from sceneadapt.inference.chain import Segments, run_chain
+from sceneadapt.inference.runtime import Graph, batch_for
+
+Images = Image | Iterable[Image]
+
+
+def list_images(images: Images) -> Sequence[Image]:
+    """Return one entry an image, whether given a path, a folder, an array, a batch or a mixture."""
+    if isinstance(images, str | os.PathLike):
+        return find_images([images])
+    if hasattr(images, "__array__"):
+        array = np.asanyarray(images)
+        if array.dtype.kind not in "OU":
+            return list(array) if array.ndim == 4 else [array]
+    elif not isinstance(images, Iterable) or isinstance(images, bytes):
+        raise ImageError(f"Expected paths or arrays, but got {type(images).__name__}.")
+    return [one for image in images for one in list_images(image)]
+
+
+def chunk_size(pixels: Pixels, images: int) -> int:
+    """Return how many images a core takes at a time: enough that later exits get full batches."""
+    fitting = 12 * 2**20 // (math.prod(pixels.shape) * np.dtype(pixels.array_dtype).itemsize)
+    return max(1, min(128, fitting, math.ceil(images / core_count())))
+
+
+def fast_segments(folder: ModelFolder) -> Segments:
+    """Compile a model's graphs for the fast runtime."""
+    spec = folder.card.spec
+    folder.file(WEIGHTS)
+    return {
+        exit.name: Graph(folder.file(graph_file(exit.name)), batch_for(exit.scale))
+        for exit in (*spec.exits, *(spec.router.exits if spec.router else ()))
+    }
+
+
+class Predictor:
+    """A model at one threshold. Threads may share it."""
+
+    def __init__(self, spec: Spec, segments: Segments, threshold: float) -> None:
+        self.spec = spec
+        self._segments = segments
+        self.threshold = threshold
+
+    def stream(
+        self,
+        images: Sequence[Image],
+        reading: Reading = AS_TRAINED,
+        exits: Sequence[int] | None = None,
+    ) -> Iterator[Predictions]:
+        """Yield the answers a chunk at a time, in order, and at least one chunk.
+
+        Args:
+            images: Paths and arrays.
+            reading: The user's choice of bands and range.
+            exits: For a routed model, each image's exit, to use in place of the router's choice.
+        """
+        reading.require_fit(self.spec.pixels)
+        routes = None if exits is None else np.eye(len(self.spec.exits), dtype="float32")[exits]
+
+        def answer(rows: list[int]) -> Predictions:
+            route = None if routes is None else routes[rows]
+            return self._answer([images[row] for row in rows], reading, route)
+
+        chunks = chunked(range(len(images)), chunk_size(self.spec.pixels, len(images)))
+        return in_parallel(answer, chunks if len(images) else [[]])
+
+    def run(
+        self, pixels: np.ndarray, route: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities and exits for a batch that `read_image` would have given."""
+        return run_chain(self.spec, self._segments, pixels, self.threshold, route)
+
+    def _answer(
+        self, images: list[Image], reading: Reading, route: np.ndarray | None
+    ) -> Predictions:
+        spec = self.spec
+        pixels = np.empty((len(images), *spec.pixels.shape), spec.pixels.array_dtype)
+        read: list[int] = []
+        failures = {}
+        for row, image in enumerate(images):
+            try:
+                pixels[len(read)] = read_image(image, spec.pixels, reading)
+                read.append(row)
+            except ImageError as error:
+                failures[row] = str(error)
+        probabilities = np.zeros((len(images), len(spec.classes)), np.float32)
+        exits = np.full(len(images), -1, np.int8)
+        if read:
+            route = None if route is None else route[read]
+            probabilities[read], exits[read] = self.run(pixels[: len(read)], route)
+        paths = ["" if isinstance(image, np.ndarray) else os.fspath(image) for image in images]
+        return Predictions(spec.classes, spec.exit_names, probabilities, exits, paths, failures)

@@ -1,0 +1,103 @@
+"""The fast CPU runtime: ONNX graphs on OpenVINO, in float32."""
+
+import functools
+import math
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from sceneadapt.core.spec import PIXELS
+from sceneadapt.core.workers import core_count
+from sceneadapt.data.images import glance
+
+Arrays = dict[str, np.ndarray]
+
+
+@functools.cache
+def openvino() -> ModuleType:
+    """Import OpenVINO with its telemetry off. It would otherwise report on import."""
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import openvino
+
+    return openvino
+
+
+@functools.cache
+def _core() -> Any:
+    core = openvino().Core()
+    core.set_property({"ENABLE_MMAP": False})  # A loaded model must outlive changes to its files.
+    return core
+
+
+def batch_for(scale: int) -> int:
+    """Return how many images to run at once at this scale: as many as stay in a core's cache."""
+    return min(8, math.ceil(180**2 / scale**2))
+
+
+class Graph:
+    """A compiled graph that any number of threads can call, each on one core.
+
+    The batch size is fixed, and a short batch is padded. That is faster than a free size, and an
+    image's answer cannot depend on how many others came with it.
+    """
+
+    def __init__(self, source: Path | bytes, batch: int) -> None:
+        model = _core().read_model(source)
+        model.reshape({port: [batch, *list(port.partial_shape)[1:]] for port in model.inputs})
+        settings = {
+            # Left to itself, OpenVINO drops to bfloat16 on CPUs that have it.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "NUM_STREAMS": core_count(),
+            "INFERENCE_NUM_THREADS": core_count(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._compiled = _core().compile_model(model, "CPU", settings)
+        self._batch = batch
+        self._threads = threading.local()
+
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
+        """Return the outputs by name, given at least the inputs by name.
+
+        An input of smaller pixels is made here from the full ones: OpenCV does that seven times
+        faster than the graph would.
+        """
+        request, inputs, outputs = self._request()
+        count = len(next(iter(arrays.values())))
+        results = {
+            name: np.empty((count, *out.shape[1:]), out.dtype) for name, out in outputs.items()
+        }
+        for start in range(0, count, self._batch):
+            size = min(self._batch, count - start)
+            for name, buffer in inputs.items():
+                if name in arrays:
+                    buffer[:size] = arrays[name][start : start + size]
+                else:
+                    for row in range(size):
+                        buffer[row] = glance(arrays[PIXELS][start + row], buffer.shape[1])
+            request.infer(share_outputs=True)
+            for name, buffer in outputs.items():
+                results[name][start : start + size] = buffer[:size]
+        return results
+
+    def _request(self) -> tuple[Any, Arrays, Arrays]:
+        """Return this thread's request, and views of its input and output buffers."""
+        if not hasattr(self._threads, "request"):
+            request = self._compiled.create_infer_request()
+            inputs, outputs = (
+                {_name(port): request.get_tensor(port).data for port in ports}
+                for ports in (self._compiled.inputs, self._compiled.outputs)
+            )
+            for buffer in inputs.values():
+                buffer.fill(0)
+            self._threads.request = request, inputs, outputs
+        return self._threads.request
+
+
+def _name(port: Any) -> str:
+    # A port also answers to the names of nodes that were folded into it, which all hold a colon.
+    return next(name for name in port.names if ":" not in name)

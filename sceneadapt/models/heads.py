@@ -1,0 +1,58 @@
+"""Heads: from a stage's output to the features that an exit's linear layer reads."""
+
+import keras
+from keras import KerasTensor, layers, ops
+
+from sceneadapt.core.spec import Head
+from sceneadapt.models.backbones.blocks import Block, Kit
+
+# A row a head: how the map becomes a vector, then its hidden layers' widths, activation and dropout.
+_HEADS: dict[Head, tuple[str, tuple[int, ...], str, float]] = {
+    "linear": ("average", (), "", 0),
+    "evidence": ("average", (), "", 0),
+    "mobilenet": ("average", (1280,), "hard_silu", 0),
+    "pooled": ("average", (1024,), "relu", 0),
+    "flat": ("flatten", (1024,), "relu", 0.5),
+    "vgg": ("flatten", (4096, 4096), "relu", 0.5),
+    "lenet": ("flatten", (120, 84), "relu", 0),
+}
+
+
+def pooling(head: Head) -> Block:
+    """Return the weightless block that makes a vector of a map."""
+    return layers.Flatten() if _HEADS[head][0] == "flatten" else layers.GlobalAveragePooling2D()
+
+
+def hidden_layers(head: Head, kit: Kit) -> list[Block]:
+    """Return the layers between the pooled vector and the logits; there may be none."""
+    _, widths, activation, dropout = _HEADS[head]
+    blocks = []
+    for number, width in enumerate(widths, 1):
+        blocks.append(
+            layers.Dense(
+                kit.channels(width),
+                activation,
+                kernel_initializer="he_normal",
+                name=f"{kit.prefix}fc{number}",
+            )
+        )
+        if dropout:
+            blocks.append(layers.Dropout(dropout))
+    return blocks
+
+
+@keras.saving.register_keras_serializable("sceneadapt")
+class Moments(layers.Layer):
+    """The mean and the deviation over space of each channel: `[n, h, w, c]` to `[n, 2c]`."""
+
+    EPSILON = 1e-3  # Keeps the root well behaved where a channel is constant.
+
+    def call(self, x: KerasTensor) -> KerasTensor:
+        """Return the means, then the deviations."""
+        mean = ops.mean(x, axis=(1, 2), keepdims=True)
+        variance = ops.mean(ops.square(x - mean), axis=(1, 2))
+        return ops.concatenate([mean[:, 0, 0], ops.sqrt(variance + self.EPSILON)], axis=1)
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """Return `[n, 2c]`."""
+        return shape[0], 2 * shape[-1]

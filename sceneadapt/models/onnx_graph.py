@@ -1,0 +1,187 @@
+"""Writing a Keras model as an ONNX graph, layer by layer.
+
+The stock converters trace the model through TensorFlow, which takes seconds a graph, and training
+makes several. Reading the layers takes milliseconds, and lets graphs share one weights file.
+"""
+
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import onnx
+from keras import layers
+from onnx import helper, numpy_helper
+
+from sceneadapt.models.heads import Moments
+from sceneadapt.models.weights import weight_name
+
+OPSET, IR_VERSION = 17, 8
+_TO_CHANNELS_FIRST, _TO_CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
+_ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "relu": ("Relu", {}),
+    "hard_silu": ("HardSwish", {}),
+    "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.5}),
+    "softmax": ("Softmax", {"axis": -1}),
+}
+
+
+def to_onnx(model: keras.Model, input_dtypes: dict[str, str]) -> onnx.ModelProto:
+    """Translate a model whose inputs and outputs are dicts. Maps stay channels-last at both ends.
+
+    Args:
+        model: A flat functional model.
+        input_dtypes: The type of each input that is not float32.
+    """
+    config = model.get_config()
+    calls = {layer["name"]: layer["inbound_nodes"] for layer in config["layers"]}
+    graph = _Writer()
+
+    @functools.cache
+    def value(layer_name: str, call: int) -> str:
+        layer = model.get_layer(layer_name)
+        if isinstance(layer, layers.InputLayer):
+            x = graph.node("Cast", [layer_name], to=onnx.TensorProto.FLOAT)
+            return graph.transposed(x, _TO_CHANNELS_FIRST) if len(layer.batch_shape) == 4 else x
+        given = calls[layer_name][call]["args"][0]
+        tensors = [one["config"] for one in (given if isinstance(given, list) else [given])]
+        inputs = [value(*tensor["keras_history"][:2]) for tensor in tensors]
+        return _translate(layer, graph, inputs, tensors[0]["shape"])
+
+    for name, (layer_name, call, _) in config["output_layers"].items():
+        x = value(layer_name, call)
+        if len(model.output[name].shape) == 4:
+            x = graph.transposed(x, _TO_CHANNELS_LAST)
+        graph.nodes.append(helper.make_node("Identity", [x], [name]))
+    inputs = [_port(name, x, input_dtypes.get(name, "float32")) for name, x in model.input.items()]
+    outputs = [_port(name, x, "float32") for name, x in model.output.items()]
+    return helper.make_model(
+        helper.make_graph(graph.nodes, model.name, inputs, outputs, list(graph.constants.values())),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        producer_name="sceneadapt",
+    )
+
+
+def link_weights(model: onnx.ModelProto, weights: Path) -> None:
+    """Make the graph read its weights from a safetensors file that will lie beside it."""
+    with weights.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+    for tensor in model.graph.initializer:
+        if tensor.name in header:
+            begin, end = header[tensor.name]["data_offsets"]
+            onnx.external_data_helper.set_external_data(
+                tensor, weights.name, start + begin, end - begin
+            )
+            tensor.ClearField("raw_data")
+
+
+def _port(name: str, tensor: keras.KerasTensor, dtype: str) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, kind, ["batch", *tensor.shape[1:]])
+
+
+class _Writer:
+    """Collects nodes and constants, and names their values."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: dict[str, onnx.TensorProto] = {}
+
+    def node(self, kind: str, inputs: Sequence[str], **attributes: Any) -> str:
+        name = f"{kind}:{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+        return name
+
+    def constant(self, array: Any, dtype: str = "float32", name: str = "") -> str:
+        name = name or f"constant:{len(self.constants)}"
+        if name not in self.constants:
+            self.constants[name] = numpy_helper.from_array(np.asarray(array, dtype), name)
+        return name
+
+    def weight(self, layer: layers.Layer, variable: keras.Variable) -> str:
+        return self.constant(variable.numpy(), name=weight_name(layer, variable))
+
+    def transposed(self, x: str, order: Sequence[int]) -> str:
+        return self.node("Transpose", [x], perm=order)
+
+    def activated(self, x: str, layer: layers.Layer) -> str:
+        if layer.activation.__name__ == "linear":
+            return x
+        kind, attributes = _ACTIVATIONS[layer.activation.__name__]
+        return self.node(kind, [x], **attributes)
+
+
+def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Sequence[int]) -> str:
+    """Add the nodes for one call of `layer` on `inputs`, the first of which has `shape`."""
+    x = inputs[0]
+    weights = [graph.weight(layer, variable) for variable in layer.weights]
+    match layer:
+        case layers.Conv2D() | layers.DepthwiseConv2D():
+            depthwise = isinstance(layer, layers.DepthwiseConv2D)
+            kernel = graph.transposed(weights[0], (2, 3, 0, 1) if depthwise else (3, 2, 0, 1))
+            window = _window(layer, layer.kernel_size, shape)
+            group = shape[-1] if depthwise else 1
+            x = graph.node("Conv", [x, kernel, *weights[1:]], group=group, **window)
+            return graph.activated(x, layer)
+        case layers.Dense():
+            return graph.activated(graph.node("Gemm", [x, *weights]), layer)
+        case layers.BatchNormalization():
+            return graph.node("BatchNormalization", [x, *weights], epsilon=layer.epsilon)
+        case layers.Activation():
+            return graph.activated(x, layer)
+        case layers.ReLU():
+            return graph.node("Clip", [x, graph.constant(0), graph.constant(layer.max_value)])
+        case layers.Add():
+            return graph.node("Add", inputs)
+        case layers.Multiply():
+            return graph.node("Mul", inputs)
+        case layers.Concatenate():
+            return graph.node("Concat", inputs, axis=1)
+        case layers.Dropout() | layers.Identity():
+            return x
+        case layers.Rescaling():
+            scale, offset = (
+                graph.constant(np.reshape(one, (1, -1, 1, 1)))
+                for one in (layer.scale, layer.offset)
+            )
+            return graph.node("Add", [graph.node("Mul", [x, scale]), offset])
+        case layers.Resizing():
+            # Nudged up, because the output size is this factor times the input's, rounded down.
+            factors = [1, 1, layer.height / shape[1], layer.width / shape[2]]
+            scales = np.where(np.equal(factors, 1), 1, np.multiply(factors, 1 + 2e-7))
+            return graph.node("Resize", [x, "", graph.constant(scales)], mode="linear")
+        case layers.ZeroPadding2D():
+            (top, bottom), (left, right) = layer.padding
+            pads = graph.constant([0, 0, top, left, 0, 0, bottom, right], "int64")
+            return graph.node("Pad", [x, pads])
+        case layers.MaxPooling2D():
+            return graph.node("MaxPool", [x], **_window(layer, layer.pool_size, shape))
+        case layers.AveragePooling2D():
+            return graph.node("AveragePool", [x], **_window(layer, layer.pool_size, shape))
+        case layers.GlobalAveragePooling2D():
+            return graph.node("ReduceMean", [x], axes=(2, 3), keepdims=int(layer.keepdims))
+        case layers.Flatten():
+            return graph.node("Flatten", [graph.transposed(x, _TO_CHANNELS_LAST)])
+        case Moments():
+            mean = graph.node("ReduceMean", [x], axes=(2, 3))
+            centred = graph.node("Sub", [x, mean])
+            variance = graph.node("ReduceMean", [graph.node("Mul", [centred] * 2)], axes=(2, 3))
+            deviation = graph.node("Add", [variance, graph.constant(Moments.EPSILON)])
+            both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
+            return graph.node("Flatten", [both])
+    raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
+
+
+def _window(layer: layers.Layer, kernel: Sequence[int], shape: Sequence[int]) -> dict[str, Any]:
+    """Return the attributes of a sliding window. Keras puts an odd pixel of padding at the end."""
+    totals = [
+        max((-(-side // stride) - 1) * stride + size - side, 0) * (layer.padding == "same")
+        for side, size, stride in zip(shape[1:3], kernel, layer.strides, strict=True)
+    ]
+    pads = [total // 2 for total in totals] + [total - total // 2 for total in totals]
+    return {"kernel_shape": kernel, "strides": layer.strides, "pads": pads}

@@ -1,0 +1,68 @@
+"""Loading timm's ImageNet weights into a network, by layer name."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from keras import layers
+
+from sceneadapt.core.catalog import Pretrained
+from sceneadapt.errors import ModelError
+from sceneadapt.models.weights import Weights, shared_name
+
+_TIMM_NAMES = {
+    "kernel": "weight",
+    "gamma": "weight",
+    "bias": "bias",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
+
+
+def load_pretrained(
+    network_layers: Iterable[layers.Layer], published: Weights, record: Pretrained
+) -> None:
+    """Set every weight of the backbone, and those of the head's hidden layers where they fit."""
+    hidden = {f"fc{number}": name for number, name in enumerate(record.hidden, 1)}
+    first = True
+    for layer in network_layers:
+        name = shared_name(layer.name)
+        if isinstance(layer, layers.Dense):
+            if name in hidden:
+                _load_hidden(layer, published, hidden[name])
+            continue
+        for variable in layer.weights:
+            key = f"{name}.{_TIMM_NAMES[variable.name]}"
+            array = published.get(key, np.zeros(0))
+            if array.ndim == 4:
+                depthwise = isinstance(layer, layers.DepthwiseConv2D)
+                array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+                if first and array.shape[2] == 3:
+                    array = adapt_stem(array, variable.shape[2])
+                first = False
+            if array.shape != tuple(variable.shape):
+                raise ModelError(
+                    f"The pretrained weights have no {key} that fits this model. They must be laid "
+                    f"out as model.safetensors of {record.repository} is."
+                )
+            variable.assign(array)
+
+
+def _load_hidden(layer: layers.Dense, published: Weights, name: str) -> None:
+    kernel = published.get(f"{name}.weight", np.zeros((0, 0, 0, 0)))
+    # timm stores these as convolutions; Keras flattens a map with its channels last.
+    kernel = kernel.transpose(2, 3, 1, 0)
+    if (np.prod(kernel.shape[:3]), kernel.shape[3]) == tuple(layer.kernel.shape):
+        layer.set_weights([kernel.reshape(layer.kernel.shape), published[f"{name}.bias"]])
+
+
+def adapt_stem(kernel: np.ndarray, bands: int) -> np.ndarray:
+    """Turn a `[height, width, 3, filters]` kernel into one for `bands` bands.
+
+    Bands take the three colours' weights in turn, shared out so that an image that is the same in
+    every band gets the response that a grey picture got.
+    """
+    places = np.arange(max(bands, 3))
+    links = np.zeros((3, bands), kernel.dtype)
+    links[places % 3, places % bands] = 1
+    return np.einsum("hwcf,cb->hwbf", kernel, links / links.sum(axis=1, keepdims=True))

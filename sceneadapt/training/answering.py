@@ -1,0 +1,86 @@
+"""Setting each exit's last layers so that its output is a calibrated probability."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from sceneadapt.core.spec import PIXELS, Spec
+from sceneadapt.core.stopping import Calibration
+from sceneadapt.evaluation.calibration import blend_weights, calibrate_exits
+from sceneadapt.inference.chain import run_chain
+from sceneadapt.models.assembly import Network
+from sceneadapt.models.weights import Weights, get_weights
+from sceneadapt.training.discriminant import Linear
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A calibrated model, and how it did on validation data with early exit on."""
+
+    network: Network
+    weights: Weights
+    calibration: Calibration
+    accuracy: float
+
+
+def calibrate(
+    network: Network,
+    learned: Mapping[str, np.ndarray],
+    evidence: Mapping[str, tuple[np.ndarray, Linear]],
+    truth: np.ndarray,
+    max_accuracy_drop: float,
+) -> Candidate:
+    """Fold blending weights and temperatures into the network, and calibrate its early exits.
+
+    Args:
+        network: With its `learned` layers fitted.
+        learned: By exit, that layer's output for the validation images.
+        evidence: By exit with an evidence head, those images' moments and a linear map of them.
+        truth: Int `[images]`.
+        max_accuracy_drop: The default budget in points.
+    """
+    spec = network.spec
+    probabilities = {}
+    earlier: list[np.ndarray] = []
+    for exit in spec.exits:
+        tensors = network.exits[exit.name]
+        labels = np.array(spec.label_table(exit))[truth]
+        parts = [learned[exit.name]]
+        if tensors.evidence_layer:
+            moments, (kernel, bias) = evidence[exit.name]
+            parts += [moments @ kernel + bias, *earlier]
+        weights = blend_weights([part[labels >= 0] for part in parts], labels[labels >= 0])
+        if tensors.evidence_layer:
+            same = np.eye(len(exit.classes))
+            maps = [
+                weight * one for weight, one in zip(weights, (same, kernel, same), strict=False)
+            ]
+            tensors.evidence_layer.set_weights([np.concatenate(maps), weights[1] * bias])
+        else:
+            layer = tensors.learned_layer
+            layer.set_weights([weights[0] * one for one in layer.get_weights()])
+        earlier = [np.stack(parts, axis=-1) @ weights]
+        probabilities[exit.name] = softmax(earlier[0], axis=1)
+    calibration = Calibration(images=len(truth), max_accuracy_drop=max_accuracy_drop)
+    if not spec.router:
+        calibration = calibrate_exits(list(probabilities.values()), truth, max_accuracy_drop)
+    accuracy = _replay(spec, probabilities, truth, calibration.threshold())
+    return Candidate(network, get_weights(network.model.layers), calibration, accuracy)
+
+
+def _replay(
+    spec: Spec, probabilities: Mapping[str, np.ndarray], truth: np.ndarray, threshold: float
+) -> float:
+    """Return the chain's accuracy on stored outputs, with row numbers in the place of pixels.
+
+    A routed model is sent by the true label: its candidates all share one router.
+    """
+    segments = {
+        name: lambda known, name=name: {name: probabilities[name][known[PIXELS]]}
+        for name in probabilities
+    }
+    route = np.eye(len(spec.exits))[np.array(spec.homes)[truth]] if spec.router else None
+    answers, _ = run_chain(spec, segments, np.arange(len(truth)), threshold, route)
+    return float((answers.argmax(axis=1) == truth).mean())

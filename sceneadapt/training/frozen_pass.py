@@ -1,0 +1,125 @@
+"""The one pass of the images through the frozen network, on the fast runtime."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sceneadapt.core import progress
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.spec import PIXELS
+from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt.data.images import read_image
+from sceneadapt.inference.chain import Runner
+from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.models.assembly import Network
+from sceneadapt.models.devices import part_runner
+from sceneadapt.training.cache import Cache
+from sceneadapt.training.discriminant import Discriminant, Linear
+from sceneadapt.training.views import view
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Images, and each one's class as int `[images]`."""
+
+    paths: Sequence[str]
+    truth: np.ndarray
+
+
+def sweep(
+    description: str,
+    paths: Sequence[str],
+    pixels: Pixels,
+    runners: Sequence[Runner],
+    views: int = 1,
+) -> Iterator[tuple[int, list[int], dict[str, np.ndarray]]]:
+    """Yield a view's index, some rows, and the pixels and every runner's outputs for them."""
+
+    def work(rows: list[int]) -> list[tuple[int, list[int], dict[str, np.ndarray]]]:
+        images = np.stack([read_image(paths[row], pixels) for row in rows])
+        results = []
+        for index in range(views):
+            known = {PIXELS: np.ascontiguousarray(view(images, index))}
+            for run in runners:
+                known |= run(known)
+            results.append((index, rows, known))
+        return results
+
+    chunks = chunked(range(len(paths)), min(64, chunk_size(pixels, len(paths))))
+    # The workers fill the cores already, and idle BLAS threads spin.
+    with progress.bar(description, len(paths)) as advance, threadpool_limits(1, "blas"):
+        for results in in_parallel(work, chunks):
+            yield from results
+            advance(len(results[0][1]))
+
+
+@dataclass(frozen=True)
+class Observed:
+    """What a network made of the training and validation images.
+
+    Attributes:
+        network: The network.
+        views: How many views of each training image it saw.
+        discriminants: By tensor, the running sums of each exit's features and moments.
+        cache: The training images at the cuts.
+        held_out: The validation images at the cuts, with their features and moments.
+    """
+
+    network: Network
+    views: int
+    discriminants: dict[str, Discriminant]
+    cache: Cache
+    held_out: Cache
+
+    def solve(self, name: str, leading: int | None = None) -> tuple[np.ndarray, Linear]:
+        """Return the validation images' values of a tensor, and its linear discriminant."""
+        linear = self.discriminants[name].solve(self.views, leading)
+        return self.held_out.arrays[name][0, :, :leading], linear
+
+
+def observe(
+    network: Network,
+    cuts: Mapping[str, str],
+    train: Labelled,
+    validation: Labelled,
+    views: int,
+    device: str,
+    disk: Path,
+) -> Observed:
+    """Run the images through a network once, keeping each exit's tensor in `cuts` for descent."""
+    spec = network.spec
+    discriminants, labels = {}, {}
+    wanted: dict[int, set[str]] = {}
+    for exit in spec.exits:
+        tensors = network.exits[exit.name]
+        vectors = {name for name in (tensors.features, tensors.moments) if name}
+        for name in vectors:
+            discriminants[name] = Discriminant(network.shape(name)[0], len(exit.classes))
+            labels[name] = np.array(spec.label_table(exit))[train.truth]
+        wanted.setdefault(exit.scale, set()).update(
+            vectors, {cuts.get(exit.name, PIXELS)} - {PIXELS}
+        )
+    runners = [
+        part_runner(network, scale, PIXELS, sorted(names), device)
+        for scale, names in wanted.items()
+    ]
+    kinds = {
+        cut: (network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16")
+        for cut in cuts.values()
+    }
+
+    # Pixels can be turned exactly as they are drawn, so one view of them is enough.
+    cache = Cache(kinds, 1 if PIXELS in kinds else views, len(train.paths), disk)
+    for index, rows, known in sweep("Reading features", train.paths, spec.pixels, runners, views):
+        cache.store(index, rows, known)
+        for name, discriminant in discriminants.items():
+            discriminant.add(known[name], labels[name][rows])
+
+    kinds |= {name: (network.shape(name), "float32") for name in discriminants}
+    held_out = Cache(kinds, 1, len(validation.paths), disk)
+    for result in sweep("Reading validation", validation.paths, spec.pixels, runners):
+        held_out.store(*result)
+    return Observed(network, views, discriminants, cache, held_out)

@@ -1,0 +1,107 @@
+"""The tf.data pipeline: `(inputs, targets, weights)` batches, from files or from a cache."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from sceneadapt.training.views import ORDER, view
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where inputs come from.
+
+    Attributes:
+        shapes: The shape of each named input for one image.
+        read: Given int `[n]` rows and as many random integers, returns each input for those rows.
+    """
+
+    shapes: Mapping[str, tuple[int, ...]]
+    read: Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Targets:
+    """By output: each image's int32 label there, and its float32 weight in that output's loss."""
+
+    labels: dict[str, np.ndarray]
+    weights: dict[str, np.ndarray]
+
+
+def make_targets(tables: Mapping[str, Sequence[int]], truth: np.ndarray, balance: bool) -> Targets:
+    """Give each output its labels, and a weight of zero for images of classes that it lacks.
+
+    Args:
+        tables: By output, each class's index there or -1.
+        truth: Int `[images]`.
+        balance: Weigh rare classes up, by the root of their rarity. The full inverse would trade
+            away more accuracy on common classes than it gains.
+    """
+    emphasis = np.bincount(truth)[truth] ** -0.5 if balance else np.ones(len(truth))
+    targets = Targets({}, {})
+    for name, table in tables.items():
+        labels = np.array(table, np.int32)[truth]
+        weights = emphasis * (labels >= 0)
+        # Keras refuses a negative label even at weight zero, and divides a loss by the whole batch.
+        targets.labels[name] = np.maximum(labels, 0)
+        targets.weights[name] = (weights / (weights.mean() or 1)).astype(np.float32)
+    return targets
+
+
+def batches(
+    source: Source,
+    targets: Targets,
+    size: int,
+    *,
+    seed: int | None = None,
+    augment: bool = False,
+    endless: bool = False,
+) -> tf.data.Dataset:
+    """Return batches of dicts by name.
+
+    Args:
+        source: The inputs.
+        targets: The labels and weights.
+        size: Images in a batch.
+        seed: Shuffles each pass anew. None keeps the order.
+        augment: Give each image a random one of its eight views.
+        endless: Go on from one pass into the next, so that every batch is full.
+    """
+    count = len(next(iter(targets.labels.values())))
+    rows = tf.data.Dataset.range(count)
+    if seed is not None:
+        rows = rows.shuffle(count, seed)
+    draws = tf.data.Dataset.random(seed or 0, rerandomize_each_iteration=not endless)
+    plan = tf.data.Dataset.zip(rows.repeat() if endless else rows, draws).batch(size)
+
+    def read(rows: np.ndarray, draws: np.ndarray) -> list[np.ndarray]:
+        found = source.read(rows, draws // len(ORDER))
+        inputs = [found[name] for name in source.shapes]
+        if augment:
+            inputs = [_turned(one, draws % len(ORDER)) if one.ndim == 4 else one for one in inputs]
+        return [one.astype(np.float32) for one in inputs]
+
+    def load(rows: tf.Tensor, draws: tf.Tensor) -> tuple[dict[str, tf.Tensor], ...]:
+        arrays = tf.numpy_function(read, [rows, draws], [tf.float32] * len(source.shapes))
+        inputs = {
+            name: tf.ensure_shape(array, (size if endless else None, *shape))
+            for (name, shape), array in zip(
+                source.shapes.items(), tf.nest.flatten(arrays), strict=True
+            )
+        }
+        labels, weights = (
+            {name: tf.gather(values, rows) for name, values in column.items()}
+            for column in (targets.labels, targets.weights)
+        )
+        return inputs, labels, weights
+
+    options = tf.data.Options()
+    # The tuner sleeps for longer and longer, and closing an iterator waits for it to wake.
+    options.autotune.enabled = False
+    return plan.map(load).prefetch(2).with_options(options)
+
+
+def _turned(batch: np.ndarray, views: np.ndarray) -> np.ndarray:
+    return np.concatenate([view(batch[row : row + 1], one) for row, one in enumerate(views)])

@@ -1,0 +1,78 @@
+"""A whole training run: from prepared scenes to the files of a run folder."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from sceneadapt.core import progress, runs
+from sceneadapt.core.catalog import entry_named
+from sceneadapt.core.folder import MODEL_IN_RUN, Card, finish_folder
+from sceneadapt.core.outputs import write_csv
+from sceneadapt.core.plan import Plan
+from sceneadapt.core.version import VERSION
+from sceneadapt.data.manifests import write_manifest
+from sceneadapt.data.preparation import Prepared
+from sceneadapt.data.scenes import SPLITS, TRAIN, VALIDATION
+from sceneadapt.evaluation.scoring import class_indices
+from sceneadapt.models.devices import require_device
+from sceneadapt.models.storage import float32_policy, write_network
+from sceneadapt.training.fitting import Setting, fit
+from sceneadapt.training.frozen_pass import Labelled
+
+_HISTORY_COLUMNS = (
+    "learning_rate",
+    "step",
+    "loss",
+    "accuracy",
+    "validation_loss",
+    "validation_accuracy",
+)
+
+
+def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> None:
+    """Train as planned and write the run into the empty `folder`."""
+    require_device(setting.device)
+    recipe = plan.recipe
+    train, validation = (
+        Labelled([scene.path for scene in scenes], class_indices(scenes, data.classes))
+        for scenes in map(data.split, (TRAIN, VALIDATION))
+    )
+    keras.utils.set_random_seed(recipe.seed)
+    with keras.device(f"{setting.device}:0"), float32_policy():
+        fitted = fit(plan, train, validation, setting)
+        network, accuracies = fitted.best.network, fitted.accuracies
+        if plan.router:
+            from sceneadapt.training.router import fit_router  # Brings in scikit-learn, slowly.
+
+            levels = (
+                replace(one, truth=np.array(network.spec.homes)[one.truth])
+                for one in (train, validation)
+            )
+            router = fit_router(plan.router, next(levels), next(levels), setting)
+            network.router = router.network
+            accuracies = accuracies | {"router": router.accuracy}
+        write_network(network, folder / MODEL_IN_RUN)
+    progress.remark(
+        "Validation accuracy: "
+        + ", ".join(f"{share:.2%} {name}" for name, share in accuracies.items())
+    )
+
+    record = entry_named(network.spec.name).pretrained if recipe.pretrained else None
+    provenance = {
+        "sceneadapt": VERSION,
+        "keras": keras.__version__,
+        "effort": recipe.effort,
+        "seed": recipe.seed,
+        "pretrained": record and {"repository": record.repository, "licence": record.licence},
+        "images": {split: len(data.split(split)) for split in SPLITS},
+        "validation_accuracy": accuracies,
+    }
+    card = Card(spec=network.spec, calibration=fitted.best.calibration, provenance=provenance)
+    seen = {split: [scene.digest for scene in data.split(split)] for split in SPLITS}
+    finish_folder(folder / MODEL_IN_RUN, card, seen)
+    (folder / runs.RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
+    write_manifest(folder / runs.SPLIT, sorted(data.scenes, key=lambda scene: scene.path))
+    rows = [[row[column] for column in _HISTORY_COLUMNS] for row in fitted.history]
+    write_csv(folder / runs.HISTORY, [_HISTORY_COLUMNS, *rows])
