@@ -68,7 +68,7 @@ MODELS = {
         pretrained=_MOBILENET_V3,
         frozen_to=("stage4", "stage3"),
         shared_to="stage4",
-        quick_stage="stage5",
+        quick_stage="stage6",
         rate=5e-3,
     ),
     "adaptive-tiny": Entry(

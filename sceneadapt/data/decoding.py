@@ -182,8 +182,7 @@ def pixel_metres(raster: "DatasetReader") -> float | None:
     if not raster.crs or not (raster.crs.is_geographic or raster.crs.is_projected):
         return None
     # Map units are not metres in degrees, feet or Web Mercator, so measure on the globe.
-    column, row = raster.width / 2, raster.height / 2
-    corners = [raster.transform * (column + x, row + y) for x, y in ((0, 0), (1, 0), (0, 1))]
-    east, north = np.radians(transform(raster.crs, "EPSG:4326", *zip(*corners, strict=True)))
+    middle = raster.xy(np.add(raster.height // 2, (0, 0, 1)), np.add(raster.width // 2, (0, 1, 0)))
+    east, north = np.radians(transform(raster.crs, "EPSG:4326", *middle))
     steps = np.array([(east[1:] - east[0]) * np.cos(north[0]), north[1:] - north[0]])
     return float(6_371_000 * abs(np.linalg.det(steps)) ** 0.5) or None

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from sceneadapt.core import progress
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.data.decoding import SUFFIXES
 from sceneadapt.data.scenes import Scene, split_named
@@ -30,8 +31,11 @@ def find_images(paths: Iterable[PathLike]) -> list[str]:
 def read_folders(root: Path) -> list[Scene]:
     """List a folder of class folders, with or without splits or a wrapper folder above them."""
     folders, loose = _children(root)
-    if any(split_named(os.path.basename(folder)) for folder in folders):
+    # A folder called `train` that holds only images is a class of that name.
+    if any(split_named(os.path.basename(folder)) and _children(folder)[0] for folder in folders):
         return _read_splits(root, folders)
+    if folders and all(split_named(os.path.basename(folder)) for folder in folders):
+        raise DataError(f"The split folders in {root} hold no class folders. Add one a class.")
     if len(folders) == 1 and _children(folders[0])[0]:
         return read_folders(Path(folders[0]))
     if not folders:
@@ -49,7 +53,9 @@ def _read_splits(root: Path, folders: list[str]) -> list[Scene]:
     scenes, class_folders = [], []
     for folder in folders:
         if split := split_named(os.path.basename(folder)):
-            classes = _children(folder)[0]
+            classes, loose = _children(folder)
+            if loose and not classes:
+                progress.remark(f"Passing over {folder}: its images are in no class folder.")
             class_folders += classes
             scenes += _read_classes(classes, split)
         elif any(_images_below(folder)):

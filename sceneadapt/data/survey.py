@@ -22,11 +22,16 @@ _STATISTICS_IMAGES = 1000
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """What one file holds. `bands` does not count alpha, and is 3 for 8-bit grey."""
+    """What one file holds.
+
+    `bands` does not count alpha, and is 3 for 8-bit grey. `stored` counts every band, because one
+    that is all black or white in a file looks like alpha there and may be a measurement in the rest.
+    """
 
     height: int
     width: int
     bands: int
+    stored: int
     dtype: str
 
 
@@ -65,7 +70,8 @@ def _inspect(scene: Scene) -> tuple[Scene, Layout] | str:
         return str(error)
     values = np.ascontiguousarray(_measured(decoded))
     digest = hashlib.sha1(values.data, usedforsecurity=False).digest()[:8]
-    layout = Layout(values.shape[0], values.shape[1], values.shape[2], values.dtype.name)
+    height, width, bands = values.shape
+    layout = Layout(height, width, bands, decoded.values.shape[-1], values.dtype.name)
     return replace(scene, digest=int.from_bytes(digest, "little")), layout
 
 
@@ -89,9 +95,7 @@ def learn_pixels(
         [
             f"{path} has {one.bands} bands of {one.dtype}, but most images have {count} of {dtype}."
             for path, one in found.layouts.items()
-            # A fourth 8-bit band that is all black or white looks like alpha in that one file.
-            if (one.bands, one.dtype) != (count, dtype)
-            and decode(path).values.shape[-1:] + (one.dtype,) != (count, dtype)
+            if one.dtype != dtype or count not in (one.bands, one.stored)
         ]
     )
     bands = bands or tuple(range(1, count + 1))

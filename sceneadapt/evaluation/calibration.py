@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from sceneadapt.core.stopping import Calibration
 
-_PRIOR_IMAGES = 4.0  # How many validation images the pull towards even weights is worth.
+_PULL = 0.05  # Towards even weights: it settles what a few validation images cannot.
 
 
 def blend_weights(logits: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray:
@@ -36,8 +36,8 @@ def blend_weights(logits: Sequence[np.ndarray], truth: np.ndarray) -> np.ndarray
         log_probabilities = log_softmax(stacked @ weights, axis=1)
         slope = np.tensordot(np.exp(log_probabilities) - targets, stacked, 2)
         uneven = weights - weights.mean()
-        value = -(targets * log_probabilities).sum() + _PRIOR_IMAGES * uneven @ uneven / 2
-        return value / count, (slope + _PRIOR_IMAGES * uneven) / count
+        value = -(targets * log_probabilities).sum() + _PULL * uneven @ uneven / 2
+        return value / count, (slope + _PULL * uneven) / count
 
     return minimize(loss, np.ones(parts), jac=True, bounds=[(1e-3, 30)] * parts).x / spreads
 

@@ -99,12 +99,27 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
         area = number(16, 17, 18, 19) * number(20, 21, 22, 23)
         return tf.io.decode_png(checked(area, header[24]), 3, pixels.dtype)
 
+    def other(area: tf.Tensor) -> tf.Tensor:
+        # This op is far older than the one for WebP alone, so an older server still loads the graph.
+        return tf.io.decode_image(checked(area), expand_animations=False)[..., :3]
+
     def bmp() -> tf.Tensor:
-        # A BMP is not compressed, so its length bounds its size.
-        return tf.io.decode_bmp(checked(tf.strings.length(data) // 3), 3)
+        # Its length bounds its size. TensorFlow would read a palette's indices as grey levels.
+        area = tf.cast(tf.strings.length(data) // 3, tf.int64)
+        return other(tf.where(header[28] >= 24, area, -1))
+
+    def webp() -> tf.Tensor:
+        packed = number(24, 23, 22, 21)
+        lossy = (number(27, 26) % 2**14) * (number(29, 28) % 2**14)
+        lossless = (packed % 2**14 + 1) * (packed // 2**14 % 2**14 + 1)
+        extended = (number(26, 25, 24) + 1) * (number(29, 28, 27) + 1)
+        kind = header[15]
+        return other(
+            tf.where(kind == ord("X"), extended, tf.where(kind == ord("L"), lossless, lossy))
+        )
 
     if pixels.dtype == "uint8":
-        cases = [(start == JPEG_START, jpeg), (start == b"BM", bmp)]
+        cases = [(start == JPEG_START, jpeg), (start == b"BM", bmp), (start == b"RI", webp)]
         image = tf.case(cases, default=png)
     else:
         image = png()

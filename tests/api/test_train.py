@@ -1,0 +1,87 @@
+import shutil
+
+import numpy as np
+import pytest
+
+import sceneadapt
+from sceneadapt.errors import OutputError, SettingError, TrainingError
+
+
+def train(*arguments, **settings):
+    return sceneadapt.train(*arguments, **{"model": "single-tiny", "progress": False} | settings)
+
+
+def test_the_saved_recipe_gives_the_same_model_again(scenes, tmp_path):
+    first = train(scenes, tmp_path / "a", epochs=8, seed=5)
+    again = sceneadapt.train(
+        tmp_path / "a/split.csv", tmp_path / "b", recipe=tmp_path / "a/recipe.yaml", progress=False
+    )
+    assert (tmp_path / "a/history.csv").read_text().count("\n") == 9
+    assert (tmp_path / "a/history.csv").read_text() == (tmp_path / "b/history.csv").read_text()
+    assert (first.predict(scenes).probabilities == again.predict(scenes).probabilities).all()
+
+
+def test_fine_tuning_that_validates_worse_gives_way_to_quick_s_model(scenes, tmp_path):
+    quick = train(scenes, tmp_path / "quick", effort="quick")
+    spoiled = train(scenes, tmp_path / "standard", steps=1, learning_rate=1e-6)
+    assert (spoiled.predict(scenes).probabilities == quick.predict(scenes).probabilities).all()
+
+
+def test_init_keeps_the_features_and_learns_new_classes(trained, scenes, tmp_path):
+    for old, new in (("town", "dense"), ("village", "sparse"), ("water", "sea")):
+        shutil.copytree(scenes / old, tmp_path / "new" / new)
+    found = sceneadapt.train(
+        tmp_path / "new", tmp_path / "run", init=trained(), effort="quick", progress=False
+    )
+    assert found.classes == ("dense", "sea", "sparse")
+    before, after = trained().folder.weights(), found.folder.weights()
+    filters = [name for name in before if "features." in name]
+    assert len(filters) > 20
+    assert all((before[name] == after[name]).all() for name in filters)
+    assert sceneadapt.evaluate(found, tmp_path / "new", progress=False).accuracy > 0.85
+    with pytest.raises(SettingError, match="--init model has adaptive-tiny"):
+        train(scenes, tmp_path / "other", init=trained())
+
+
+def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(run, scenes, tmp_path):
+    out = shutil.copytree(run, tmp_path / "run")
+    (out / "notes.txt").write_text("mine")
+    before = sorted(out.rglob("*"))
+    with pytest.raises(OutputError, match="--overwrite"):
+        train(scenes, out)
+    with pytest.raises(TrainingError, match="stopped being finite"):
+        train(scenes, out, overwrite=True, optimizer="sgd", learning_rate=1e30, epochs=2)
+    assert sorted(out.rglob("*")) == before
+    assert sceneadapt.load(out).spec.name == "adaptive-tiny"
+    assert train(scenes, out, overwrite=True, effort="quick").spec.name == "single-tiny"
+    assert (out / "notes.txt").read_text() == "mine"
+
+
+def test_overwrite_never_touches_a_folder_that_is_no_run(scenes):
+    with pytest.raises(OutputError, match="is not a run"):
+        train(scenes, scenes, overwrite=True)
+
+
+def test_a_built_model_learns_from_the_dataset_in_the_user_s_own_loop(scenes):
+    import keras
+
+    keras.utils.set_random_seed(0)
+    model = sceneadapt.build_model("single-tiny", classes=6, size=32)
+    model.compile(
+        keras.optimizers.Adam(3e-3),
+        "sparse_categorical_crossentropy",
+        weighted_metrics=["accuracy"],
+    )
+    model.fit(sceneadapt.dataset(scenes, model), epochs=12, shuffle=False, verbose=0)
+    assert model.evaluate(sceneadapt.dataset(scenes, model, split="test"), verbose=0)[1] > 0.6
+
+
+def test_the_default_model_learns_real_scenes(real_data, fetch, tmp_path):
+    fetch("adaptive")
+    data = real_data / "ucmerced.csv"
+    classifier = sceneadapt.train(data, tmp_path, size=128, epochs=3, views=2, progress=False)
+    evaluation = sceneadapt.evaluate(classifier, data, progress=False)
+    assert evaluation.images == 420
+    assert evaluation.accuracy > 0.94
+    assert evaluation.exits["high"] < 0.6
+    assert np.isclose(evaluation.predictions.confidences.mean(), evaluation.accuracy, atol=0.04)

@@ -1,0 +1,135 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+from hypothesis import settings
+
+import sceneadapt
+from sceneadapt.core import catalog
+from sceneadapt.data.synthetic import write_scenes
+
+settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# The other two kinds of model, on the tiny backbone.
+catalog.MODELS["single-tiny"] = catalog.Entry("", "tiny", (("stage3", "linear"),))
+catalog.MODELS["routed-tiny"] = catalog.Entry(
+    "",
+    "tiny",
+    (("stage1", "pooled"), ("stage2", "linear"), ("stage3", "linear")),
+    router="single-tiny",
+)
+GROUPS = (
+    "class,level\nwater,low\nforest,low\nfarmland,middle\nriver,middle\ntown,high\nvillage,high\n"
+)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """Six class folders of 60 synthetic scenes of 32 px."""
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    write_scenes(folder, per_class=60, size=32)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def groups(tmp_path_factory):
+    path = tmp_path_factory.mktemp("groups") / "groups.csv"
+    path.write_text(GROUPS)
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(scenes, groups, tmp_path_factory):
+    """Return a function from a tiny model's name to its classifier, trained once."""
+    made = {}
+
+    def get(name="adaptive-tiny"):
+        if name not in made:
+            extra = {"groups": groups, "router": {"epochs": 12}} if name == "routed-tiny" else {}
+            out = tmp_path_factory.mktemp("runs") / name
+            made[name] = sceneadapt.train(
+                scenes, out, model=name, epochs=12, max_accuracy_drop=2, progress=False, **extra
+            )
+        return made[name]
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def run(trained):
+    """The run folder of the tiny adaptive model."""
+    return trained().path.parent
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("SCENEADAPT_TEST_DATA")
+    if not folder:
+        pytest.skip("SCENEADAPT_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def fetch():
+    """Return `fetch_weights`, skipping where the hub is out of reach, unless this is CI."""
+    from sceneadapt.core.hub import fetch_weights
+    from sceneadapt.errors import ModelError
+
+    def get(name):
+        try:
+            return fetch_weights(catalog.MODELS[name].pretrained)
+        except ModelError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Return a function that runs the real command in a process of its own."""
+
+    def call(*arguments, python=(), **options):
+        line = [sys.executable, *python, "-m", "sceneadapt", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, encoding="utf-8", **options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def picture():
+    """Return a function that writes a distinct small picture and returns its RGB values."""
+    random = np.random.default_rng(0)
+
+    def write(path, height=12, width=12):
+        coarse = random.integers(0, 256, (4, 4, 3), np.uint8)
+        values = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(cv2.imencode(path.suffix.lower(), values[..., ::-1])[1].tobytes())
+        return values
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def geotiff():
+    """Return a function that writes `[height, width, bands]` as a GeoTIFF of 2 m pixels."""
+
+    def write(path, values, **profile):
+        height, width, count = values.shape
+        place = {"crs": "EPSG:32633", "transform": rasterio.Affine(2, 0, 500_000, 0, -2, 4_000_000)}
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with rasterio.open(
+            path, "w", "GTiff", width, height, count, dtype=values.dtype, **place | profile
+        ) as raster:
+            raster.write(np.moveaxis(values, -1, 0))
+        return path
+
+    return write

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from sceneadapt.core import stopping
+from sceneadapt.core.catalog import make_spec
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.stopping import NEVER, Calibration
+from sceneadapt.errors import SettingError
+
+HARMS = (0.99, 0.9, 0.8, 0.7)
+
+
+@pytest.mark.parametrize(
+    ("images", "points", "threshold"),
+    [
+        (198, 0.5, NEVER),
+        (199, 0.5, 0.99),
+        (399, 0.5, 0.9),
+        (399, 1, 0.7),
+        (399, 2, 0),
+        (9999, 0, NEVER),
+    ],
+)
+def test_the_threshold_allows_the_harms_that_the_conformal_bound_allows(images, points, threshold):
+    assert Calibration(images=images, harms=HARMS).threshold(points) == threshold
+
+
+def test_early_exit_can_be_turned_off():
+    assert Calibration(images=9999, harms=HARMS).threshold(early_exit=False) == NEVER
+
+
+@pytest.mark.parametrize("points", [-1, 101, float("nan")])
+def test_a_budget_must_be_percentage_points(points):
+    with pytest.raises(SettingError, match="0 to 100"):
+        Calibration().threshold(points)
+
+
+def test_a_router_s_doubt_lowers_confidence_and_keeps_the_label():
+    groups = {"low": ["d"], "middle": ["c", "a"], "high": ["b"]}
+    spec = make_spec("routed-tiny", "abcd", Pixels(size=32), groups=groups)
+    spread = stopping.over_all_classes(
+        spec, 1, np.array([[0.25, 0.75]]), np.array([[0.3, 0.4, 0.3]])
+    )
+    np.testing.assert_allclose(spread, [[0.45, 0.15, 0.25, 0.15]])

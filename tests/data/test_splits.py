@@ -1,0 +1,59 @@
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sceneadapt.data.scenes import Scene
+from sceneadapt.data.splits import complete_splits
+from sceneadapt.errors import DataError
+
+SCENES = [Scene(f"{i}.png", "a" if i < 100 else "b", digest=i + 1) for i in range(110)]
+
+
+def counts(scenes):
+    return Counter((scene.label, scene.split) for scene in scenes)
+
+
+def test_each_class_is_split_in_the_shares_asked_for():
+    assert counts(complete_splits(SCENES, (3, 1, 1), 0)) == {
+        **{("a", "train"): 60, ("a", "validation"): 20, ("a", "test"): 20},
+        **{("b", "train"): 6, ("b", "validation"): 2, ("b", "test"): 2},
+    }
+
+
+def test_the_seed_decides_the_split_and_the_order_does_not():
+    first = complete_splits(SCENES, (3, 1, 1), 0)
+    assert complete_splits(SCENES[::-1], (3, 1, 1), 0)[::-1] == first
+    assert complete_splits(SCENES, (3, 1, 1), 1) != first
+
+
+def test_validation_comes_out_of_training_and_never_out_of_test():
+    scenes = [replace(s, split="test" if i % 5 == 0 else "train") for i, s in enumerate(SCENES)]
+    split = complete_splits(scenes, (3, 1, 1), 0)
+    assert [s.split == "test" for s in split] == [s.split == "test" for s in scenes]
+    assert counts(split)["a", "validation"] == 20
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abc"), st.integers(1, 40), st.sampled_from(["", "", *"uvwxyz"])),
+        min_size=1,
+        max_size=60,
+    )
+)
+def test_copies_and_groups_never_straddle_a_split(rows):
+    scenes = [
+        Scene(str(i), label, "", group, digest) for i, (label, digest, group) in enumerate(rows)
+    ]
+    splits = {}
+    for scene in complete_splits(scenes, (3, 1, 1), 0):
+        for key in filter(None, (scene.digest, scene.group)):
+            assert splits.setdefault(key, scene.split) == scene.split != ""
+
+
+def test_a_group_that_the_user_put_in_two_splits_is_refused():
+    scenes = [Scene("1", "a", "train", "paris", 1), Scene("2", "a", "test", "paris", 2)]
+    with pytest.raises(DataError, match="'paris' has scenes in both"):
+        complete_splits(scenes, (3, 1, 1), 0)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics
+
+from sceneadapt import Evaluation, Predictions
+
+
+def evaluation(probabilities, truth, exits=None):
+    probabilities = np.array(probabilities, np.float32)
+    exits = np.zeros(len(truth), int) if exits is None else np.array(exits)
+    classes = tuple("abcde"[: probabilities.shape[1]])
+    return Evaluation(
+        Predictions(classes, ("low", "high"), probabilities, exits, [""] * len(truth)),
+        np.array(truth),
+    )
+
+
+def test_scores_match_scikit_learn_when_classes_are_absent_or_never_answered():
+    random = np.random.default_rng(0)
+    truth = random.choice([0, 1, 1, 2], 200)
+    said = np.where((random.random(200) < 0.7) & (truth != 2), truth, random.choice([0, 1, 3], 200))
+    found = evaluation(np.eye(5)[said], truth)
+    macro = metrics.precision_recall_fscore_support(truth, said, average="macro", zero_division=0)
+    assert (found.macro_precision, found.macro_recall, found.macro_f1) == pytest.approx(macro[:3])
+    assert found.kappa == pytest.approx(metrics.cohen_kappa_score(truth, said))
+    assert (found.confusion == metrics.confusion_matrix(truth, said, labels=range(5))).all()
+    assert found.classes["b"]["f1"] == pytest.approx(metrics.f1_score(truth == 1, said == 1))
+    wilson = binomtest(int((truth == said).sum()), 200).proportion_ci(method="wilson")
+    assert found.accuracy_interval == pytest.approx(tuple(wilson))
+
+
+def test_calibration_error_and_exits_match_values_worked_by_hand():
+    found = evaluation(
+        [[0.9, 0.1], [0.9, 0.1], [0.9, 0.1], [0.38, 0.62]], [0, 0, 1, 1], [0, 0, 0, 1]
+    )
+    assert found.calibration_error == pytest.approx(0.75 * (0.9 - 2 / 3) + 0.25 * 0.38)
+    assert found.exits == {"low": 0.75, "high": 0.25}
+    assert found.exit_accuracy == {"low": pytest.approx(2 / 3), "high": 1}
+    assert "Accuracy 75.00%" in repr(found)

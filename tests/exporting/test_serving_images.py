@@ -1,0 +1,76 @@
+import io
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.data.images import read_image
+from sceneadapt.exporting.serving_images import decode_batch
+
+PIXELS = Pixels(size=32)
+
+
+@tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
+def decode(encoded):
+    return decode_batch(encoded, PIXELS)
+
+
+def encode(values, format, mode="RGB", **options):
+    file = io.BytesIO()
+    Image.fromarray(values).convert(mode).save(file, format, **options)
+    return file.getvalue()
+
+
+def assert_reads_as_the_host_does(data, tmp_path):
+    (tmp_path / "image").write_bytes(data)
+    images, rows = decode([data])
+    assert rows.numpy().tolist() == [0]
+    np.testing.assert_allclose(images[0], read_image(tmp_path / "image", PIXELS), atol=1)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "BMP"])
+@pytest.mark.parametrize("shape", [(32, 32), (20, 20), (50, 41), (67, 70), (20, 150), (301, 333)])
+def test_the_graph_reads_every_size_as_the_host_does(tmp_path, format, shape):
+    noise = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+    assert_reads_as_the_host_does(encode(noise, format), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [("JPEG", "L"), ("PNG", "L"), ("PNG", "P"), ("PNG", "RGBA"), ("WEBP", "RGB"), ("WEBP", "RGBA")],
+)
+def test_the_graph_reads_every_mode_as_the_host_does(picture, tmp_path, format, mode):
+    assert_reads_as_the_host_does(
+        encode(picture(tmp_path / "x.png", 32, 32), format, mode), tmp_path
+    )
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_graph_applies_exif_orientation(picture, tmp_path, orientation, order):
+    exif = Image.Exif()
+    exif.endian, exif[0x010F], exif[0x0112] = order, "A camera", orientation
+    assert_reads_as_the_host_does(
+        encode(picture(tmp_path / "x.png", 40, 50), "JPEG", exif=exif), tmp_path
+    )
+
+
+def test_bad_images_drop_out_and_the_rest_are_decoded(picture, tmp_path):
+    values = picture(tmp_path / "x.png", 64, 64)
+    good = encode(values, "JPEG")
+    huge = np.zeros((5100, 5100), np.uint8)
+    deep = io.BytesIO()
+    Image.fromarray(values[..., 0].astype(np.uint16) * 10).save(deep, "PNG")
+    bad = [
+        b"",
+        b"text",
+        good[:-200],
+        encode(values, "PNG")[:-200],
+        encode(values, "TIFF"),
+        deep.getvalue(),
+    ]
+    bad += [encode(huge, format, "L") for format in ("PNG", "JPEG")]
+    assert decode([good, *bad, good])[1].numpy().tolist() == [0, len(bad) + 1]
+    assert decode(bad)[0].shape == (0, 32, 32, 3)

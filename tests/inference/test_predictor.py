@@ -1,0 +1,63 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+
+from sceneadapt.errors import ImageError
+from sceneadapt.inference.predictor import Predictor
+
+
+def test_files_folders_arrays_and_batches_give_the_same_answers(trained, scenes):
+    paths = sorted((scenes / "river").iterdir())
+    arrays = [cv2.imread(str(path))[..., ::-1] for path in paths]
+    expected = trained().predict(scenes / "river")
+    assert expected.paths == list(map(str, paths))
+    for given in (paths, iter(paths), np.array(list(map(str, paths))), arrays, np.stack(arrays)):
+        assert (trained().predict(given).probabilities == expected.probabilities).all()
+    assert trained().predict(arrays[3]).labels == expected.labels[3:4]
+    assert trained().predict([]).probabilities.shape == (0, 6)
+
+
+def test_an_image_runs_only_as_far_as_its_exit(trained, scenes):
+    seen = dict.fromkeys(trained().spec.exit_names, 0)
+
+    def counting(name):
+        def run(known):
+            seen[name] += len(known["pixels"])
+            return trained().segments[name](known)
+
+        return run
+
+    pixels = np.stack([cv2.imread(str(path))[..., ::-1] for path in scenes.glob("*/*")])
+    _, exits = Predictor(trained().spec, {name: counting(name) for name in seen}, 0.9).run(pixels)
+    assert list(seen.values()) == [(exits >= index).sum() for index in range(3)]
+    assert seen["low"] > seen["high"] > 0
+
+
+def test_the_budget_moves_without_retraining(trained, scenes):
+    early = [
+        np.mean(trained().predict(scenes, max_accuracy_drop=points).exit_indices < 2)
+        for points in (0.5, 2, 50)
+    ]
+    assert (
+        early[0] == 0 < early[1] <= early[2] == 1
+    )  # 72 validation images cannot bound half a point.
+    assert set(trained().predict(scenes, early_exit=False).exits) == {"high"}
+
+
+def test_a_bad_file_is_named_and_loses_no_other_answer(trained, scenes, tmp_path):
+    (tmp_path / "bad.jpg").write_text("no image")
+    good = sorted((scenes / "water").iterdir())[:4]
+    with pytest.raises(ImageError, match=r"bad\.jpg") as raised:
+        trained().predict([*good[:3], tmp_path / "bad.jpg", good[3]])
+    labels = trained().predict(good).labels
+    assert raised.value.predictions.labels == [*labels[:3], "", labels[3]]
+    assert list(trained().predict([*good, tmp_path / "bad.jpg"], skip_bad=True).failures) == [4]
+
+
+def test_threads_get_the_answers_of_one_thread(trained, scenes):
+    folders = sorted(scenes.iterdir()) * 3
+    with ThreadPoolExecutor(6) as pool:
+        for folder, found in zip(folders, pool.map(trained().predict, folders), strict=True):
+            assert (found.probabilities == trained().predict(folder).probabilities).all()

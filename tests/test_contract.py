@@ -1,0 +1,102 @@
+"""What every kind of model must do: train, save, load, predict and export, all agreeing."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import sceneadapt
+from sceneadapt.data.images import read_image
+from sceneadapt.data.manifests import read_manifest
+from sceneadapt.exporting.parity import serve
+
+KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny"]
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def classifier(request, trained):
+    return trained(request.param)
+
+
+@pytest.fixture(scope="module")
+def held_out(classifier):
+    scenes = read_manifest(classifier.path.parent / "split.csv")
+    return [scene for scene in scenes if scene.split == "test"]
+
+
+@pytest.fixture(scope="module")
+def found(classifier, held_out):
+    return classifier.predict([scene.path for scene in held_out])
+
+
+def test_it_learns(found, held_out):
+    assert np.mean([a == b.label for a, b in zip(found.labels, held_out, strict=True)]) > 0.75
+
+
+def test_every_row_is_a_distribution_and_several_exits_answer(classifier, found):
+    np.testing.assert_allclose(found.probabilities.sum(axis=1), 1, atol=1e-5)
+    assert len(set(found.exits)) >= min(2, len(classifier.spec.exits))
+
+
+def test_the_model_folder_works_when_copied_alone(classifier, found, tmp_path):
+    shutil.copytree(classifier.path, tmp_path / "copy")
+    again = sceneadapt.load(tmp_path / "copy").predict(found.paths)
+    np.testing.assert_array_equal(again.probabilities, found.probabilities)
+
+
+def test_an_answer_does_not_depend_on_the_rest_of_the_batch(classifier, found):
+    for row in (0, 17, 50):
+        alone = classifier.predict(found.paths[row])
+        np.testing.assert_allclose(alone.probabilities[0], found.probabilities[row], atol=1e-6)
+
+
+def test_keras_gives_the_answers_of_the_fast_runtime(classifier, found):
+    spec = classifier.spec
+    pixels = np.stack([read_image(path, spec.pixels) for path in found.paths])
+    outputs = classifier.model.predict(pixels, verbose=0)
+    outputs = outputs if isinstance(outputs, dict) else {"final": outputs}
+    assert sorted(outputs) == sorted(spec.exit_names)
+    for row, index in enumerate(found.exit_indices):
+        exit = spec.exits[index]
+        own = outputs[exit.name][row]
+        assert exit.classes[own.argmax()] == found.labels[row]
+        if not spec.router:
+            np.testing.assert_allclose(own, found.probabilities[row], atol=1e-4)
+
+
+def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp_path):
+    path = sceneadapt.export(classifier, tmp_path, progress=False)
+    assert list(tmp_path.iterdir()) == [tmp_path / "1"]
+    pixels = np.stack([read_image(one, classifier.spec.pixels) for one in found.paths])
+    encoded = [open(one, "rb").read() for one in found.paths]  # noqa: SIM115
+    served = serve(path, pixels, encoded)
+    assert sorted(served) == ["serving_default", "serving_pixels"]
+    for answers in served.values():
+        assert answers["label"].tolist() == found.labels
+        assert answers["exit"].tolist() == found.exits
+        np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=1e-4)
+        np.testing.assert_allclose(answers["confidence"], found.confidences, atol=1e-4)
+
+
+def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_out):
+    evaluation = sceneadapt.evaluate(classifier, scenes, progress=False)
+    assert sorted(evaluation.predictions.paths) == sorted(found.paths)
+    right = sum(a == b.label for a, b in zip(found.labels, held_out, strict=True))
+    assert evaluation.accuracy == right / len(held_out)
+    if classifier.spec.router:
+        assert evaluation.true_label_accuracy >= evaluation.accuracy
+
+
+def test_users_can_fit_the_keras_model_on_the_dataset(classifier, scenes):
+    model = sceneadapt.load(classifier.path).model
+    losses = "sparse_categorical_crossentropy"
+    model.compile(
+        "sgd", dict.fromkeys(model.output, losses) if isinstance(model.output, dict) else losses
+    )
+    # A label that did not match its output would give a loss near or above chance's.
+    assert model.evaluate(
+        sceneadapt.dataset(scenes, model, split="test"), verbose=0, return_dict=True
+    )["loss"] < 0.7 * len(model.outputs)
+    assert np.isfinite(
+        model.fit(sceneadapt.dataset(scenes, model), shuffle=False, verbose=0).history["loss"][0]
+    )

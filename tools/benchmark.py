@@ -1,0 +1,261 @@
+"""Run sceneadapt and the peer in turn on the same cores, and print their ratios.
+
+    python tools/benchmark.py DATA_DIR PEER_PYTHON PEER_SCRIPT --work DIR [--jobs standard predict]
+
+DATA_DIR holds the manifests `aid150.csv`, `ucmerced.csv`, `eurosat4k.csv` and
+`resisc45_sample.csv`. The peer fine-tunes MobileNetV3-Large with timm and predicts with OpenVINO,
+in an environment of its own. Figures collect in DIR/results.json, and a job that has finished there
+is not run again. Keep the machine otherwise idle. `benchmark_charts.py` draws the results.
+"""
+
+import argparse
+import csv
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PEER_SIZES = {"aid150": 160, "ucmerced": 224, "eurosat4k": 128, "resisc45_sample": 224}
+TUNING_SETS = ("aid150", "ucmerced")
+JOBS = ("standard", "predict", "quick", "saved_model", "memory", "verbs", "best")
+ROUNDS = 3
+COMMAND = [sys.executable, "-m", "sceneadapt"]
+Figures = dict[str, Any]
+
+
+def run(*line: object) -> Figures:
+    """Run a process. Return its wall time and peak memory, under any JSON on its last line."""
+    started = time.perf_counter()
+    with subprocess.Popen(
+        list(map(str, line)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as process:
+        last = process.stdout.read().strip().rpartition("\n")[2]
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {' '.join(map(str, line))}")
+    measured = {"seconds": time.perf_counter() - started, "megabytes": usage.ru_maxrss / 1024}
+    return measured | (json.loads(last) if last.startswith("{") else {})
+
+
+def in_python(job: str, *arguments: object) -> Figures:
+    """Run a job of `benchmark_jobs.py` in a fresh process."""
+    return run(sys.executable, Path(__file__).with_name("benchmark_jobs.py"), job, *arguments)
+
+
+class Bench:
+    """The jobs, and the figures that they have given so far."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.data, self.work, self.seeds = arguments.data.resolve(), arguments.work, arguments.seeds
+        self.peer = [arguments.peer_python, arguments.peer_script]
+        self.file = self.work / "results.json"
+        self.results: Figures = json.loads(self.file.read_text()) if self.file.exists() else {}
+
+    def once(self, key: str, measure: Callable[[], Figures]) -> Figures:
+        """Return stored figures, or measure and store them."""
+        if key not in self.results:
+            self.results[key] = measure()
+            self.file.write_text(json.dumps(self.results, indent=1))
+        return self.results[key]
+
+    def ours(self, name: str, effort: str) -> Figures:
+        """Train and test with each seed, and return the means."""
+
+        def measure(seed: int) -> Figures:
+            manifest, out = self.data / f"{name}.csv", self.model(name, effort, seed)
+            figures = run(
+                *COMMAND,
+                "train",
+                manifest,
+                "--out",
+                out,
+                "--effort",
+                effort,
+                "--seed",
+                seed,
+                "--overwrite",
+            )
+            scores = run(*COMMAND, "evaluate", out, manifest, "--json")
+            return figures | {
+                key: scores[key] for key in ("accuracy", "exits", "calibration_error")
+            }
+
+        return self._over_seeds(f"train/{name}/{effort}", measure)
+
+    def theirs(self, name: str, epochs: int) -> Figures:
+        """The same for the peer, whose time leaves out its export and its test pass."""
+
+        def measure(seed: int) -> Figures:
+            places = self.data / f"{name}.csv", self.model(name, f"peer{epochs}", seed)
+            return run(
+                *self.peer,
+                "train",
+                *places,
+                "--size",
+                PEER_SIZES[name],
+                "--epochs",
+                epochs,
+                "--seed",
+                seed,
+            )
+
+        return self._over_seeds(f"train/{name}/peer{epochs}", measure)
+
+    def _over_seeds(self, key: str, measure: Callable[[int], Figures]) -> Figures:
+        each = [self.once(f"{key}/{seed}", lambda s=seed: measure(s)) for seed in self.seeds]
+        return {
+            k: statistics.mean(one[k] for one in each) for k in ("seconds", "accuracy", "megabytes")
+        }
+
+    def model(self, name: str = "aid150", kind: str = "standard", seed: int | None = None) -> Path:
+        """Return where a model is kept."""
+        return self.work / f"{name}-{kind}-{self.seeds[0] if seed is None else seed}"
+
+    def compare(self, name: str, effort: str, epochs: int) -> tuple[float, float]:
+        """Print one line of training figures, and return both accuracies."""
+        peer, ours = self.theirs(name, epochs), self.ours(name, effort)
+        print(
+            f"{effort} {name}: {ours['accuracy']:.2%} in {ours['seconds']:.0f} s, {ours['megabytes']:.0f} MB; "
+            f"peer at {epochs} epochs {peer['accuracy']:.2%} in {peer['seconds']:.0f} s; "
+            f"time ratio {ours['seconds'] / peer['seconds']:.2f}"
+        )
+        return ours["accuracy"], peer["accuracy"]
+
+    def standard(self) -> None:
+        """Default training on every set."""
+        pairs = [self.compare(name, "standard", 5) for name in PEER_SIZES]
+        print(
+            f"standard, mean accuracy: {100 * statistics.mean(a - b for a, b in pairs):+.2f} points"
+        )
+
+    def quick(self) -> None:
+        """Heads alone, against one epoch of the peer."""
+        self.compare("aid150", "quick", 1)
+        self.compare("ucmerced", "quick", 5)
+
+    def best(self) -> None:
+        """The longest effort."""
+        pairs = [self.compare(name, "best", 5) for name in TUNING_SETS]
+        print(
+            f"best, mean fall in errors: {statistics.mean(1 - (1 - a) / (1 - b) for a, b in pairs):.0%}"
+        )
+
+    def predict(self) -> None:
+        """Images a second from files, after start-up: the median of rounds taken in turn."""
+        for name in TUNING_SETS:
+            self.compare(name, "standard", 5)
+            rates = self.once(f"predict/{name}", lambda name=name: self._rates(name))
+            for kind, figures in rates.items():
+                ratio = rates["ours"]["images_per_second"] / figures["images_per_second"]
+                print(
+                    f"predict {name}, {kind}: {figures['images_per_second']:.0f} images/s at {figures['accuracy']:.2%}; ours is {ratio:.2f} times that"
+                )
+
+    def _rates(self, name: str) -> Figures:
+        manifest, repeat = self.data / f"{name}.csv", 3 if name == "aid150" else 6
+        peer = [*self.peer, "predict", manifest, self.model(name, "peer5"), "--repeat", repeat]
+        kinds = {
+            "ours": lambda: in_python("rate", self.model(name), manifest, repeat, "on"),
+            "peer": lambda: run(*peer),
+            "ours, early exit off": lambda: in_python("rate", self.model(name), manifest, 1, "off"),
+            **({"peer, int8": lambda: run(*peer, "--int8")} if name == "aid150" else {}),
+        }
+        rounds = [{kind: measure() for kind, measure in kinds.items()} for _ in range(ROUNDS)]
+        return {
+            kind: sorted((one[kind] for one in rounds), key=lambda f: f["images_per_second"])[
+                ROUNDS // 2
+            ]
+            for kind in kinds
+        }
+
+    def saved_model(self) -> None:
+        """The export with early exit on and off, and its agreement with Keras and `predict`."""
+
+        def measure() -> Figures:
+            base = self.work / "serving"
+            shutil.rmtree(base, ignore_errors=True)
+            export = run(*COMMAND, "export", self.model(), "--out", base)
+            run(*COMMAND, "export", self.model(), "--out", base, "--no-early-exit")
+            found = in_python("saved_model", self.model(), self.data / "aid150.csv", base)
+            return found | {"export_seconds": export["seconds"]}
+
+        found = self.once("saved_model", measure)
+        print(
+            f"SavedModel: {found['on']:.0f} images/s, {found['on'] / found['off']:.2f} times "
+            f"{found['off']:.0f} with early exit off; it, Keras and predict agree on "
+            f"{found['agreement']:.2%}; export takes {found['export_seconds']:.0f} s"
+        )
+
+    def files(self, count: int) -> Path:
+        """Return a folder of class folders with `count` links to images of `aid150`."""
+        folder = self.work / f"files-{count}"
+        if not folder.exists():
+            with (self.data / "aid150.csv").open() as file:
+                rows = sorted(csv.DictReader(file), key=lambda row: row["split"] != "test")
+            for number, row in zip(range(count), itertools.cycle(rows)):
+                (folder / row["label"]).mkdir(parents=True, exist_ok=True)
+                (folder / row["label"] / f"{number}.jpg").symlink_to(self.data / row["path"])
+        return folder
+
+    def memory(self) -> None:
+        """The peak memory of `predict` as its input grows."""
+        for count in (2_000, 100_000):
+            line = [
+                *COMMAND,
+                "predict",
+                self.model(),
+                self.files(count),
+                "--out",
+                self.work / "found.csv",
+                "--overwrite",
+            ]
+            found = self.once(f"memory/{count}", lambda line=line: run(*line))
+            print(f"predict {count:,} files: {found['megabytes']:.0f} MB, {found['seconds']:.1f} s")
+
+    def verbs(self) -> None:
+        """Each verb as a whole process and as a call, on one image and on 10,000."""
+        print(
+            f"--help: {self.once('verbs/help', lambda: run(*COMMAND, '--help'))['seconds']:.2f} s"
+        )
+        for verb, count in itertools.product(("predict", "evaluate"), (1, 10_000)):
+            given = self.model(), self.files(count)
+            extra = ("--split", "all") if verb == "evaluate" else ()
+            whole = self.once(
+                f"verbs/{verb}/{count}/cli",
+                lambda v=verb, g=given, e=extra: run(*COMMAND, v, *g, *e),
+            )
+            call = self.once(
+                f"verbs/{verb}/{count}/python", lambda v=verb, g=given: in_python(v, *g)
+            )
+            print(
+                f"{verb} {count:,}: command {whole['seconds']:.2f} s, call {call['seconds']:.3f} s"
+            )
+
+
+def main() -> None:
+    """Run the jobs that were asked for."""
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    for name in ("data", "peer_python", "peer_script"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--work", type=Path, required=True)
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    sys.stdout.reconfigure(line_buffering=True)
+    bench = Bench(arguments)
+    for job in arguments.jobs:
+        getattr(bench, job)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""The measurements that `benchmark.py` takes inside Python. Each prints one line of JSON."""
+
+import csv
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import sceneadapt
+
+
+def timed(call: Callable[[], object]) -> float:
+    """Return how many seconds a call takes."""
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def held_out(manifest: str) -> tuple[list[str], np.ndarray]:
+    """Return the paths and labels of the test split."""
+    with open(manifest) as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "test"]
+    paths = [str(Path(manifest).parent / row["path"]) for row in rows]
+    return paths, np.array([row["label"] for row in rows])
+
+
+def rate(model: str, manifest: str, repeat: str, early_exit: str) -> dict[str, float]:
+    """Time `predict` from files as the peer times itself: after loading and 16 images."""
+    classifier = sceneadapt.load(model, early_exit=early_exit == "on")
+    paths, labels = held_out(manifest)
+    classifier.predict(paths[:16])
+    seconds = timed(lambda: classifier.predict(paths * int(repeat)))
+    accuracy = np.mean(classifier.predict(paths).labels == labels)
+    return {"images_per_second": len(paths) * int(repeat) / seconds, "accuracy": accuracy}
+
+
+def saved_model(model: str, manifest: str, base: str) -> dict[str, float]:
+    """Time versions 1 and 2 on batches of 32 encoded images, and compare the first's labels."""
+    import tensorflow as tf
+
+    from sceneadapt.data.images import read_image
+
+    paths, _ = held_out(manifest)
+    batches = [[Path(p).read_bytes() for p in paths[i : i + 32]] for i in range(0, len(paths), 32)]
+    loaded = {"on": tf.saved_model.load(f"{base}/1"), "off": tf.saved_model.load(f"{base}/2")}
+
+    def serve(key: str) -> list[str]:
+        call = loaded[key].signatures["serving_default"]
+        answers = [call(image_bytes=tf.constant(batch))["label"].numpy() for batch in batches]
+        return [label.decode() for label in np.concatenate(answers)]
+
+    rounds = [{key: timed(lambda key=key: serve(key)) for key in loaded} for _ in range(3)]
+    rates = {key: len(paths) / statistics.median(one[key] for one in rounds) for key in loaded}
+
+    classifier = sceneadapt.load(model)
+    pixels = np.stack([read_image(path, classifier.spec.pixels) for path in paths])
+    outputs = classifier.model.predict(pixels, verbose=0)
+    stacked = np.stack([outputs[name] for name in classifier.spec.exit_names])
+    stops = stacked.max(axis=2) > classifier.predictor().threshold
+    stops[-1] = True
+    in_keras = np.array(classifier.classes)[stacked[stops.argmax(0), range(len(paths))].argmax(1)]
+    same = (in_keras == classifier.predict(paths).labels) & (in_keras == serve("on"))
+    return rates | {"agreement": same.mean()}
+
+
+def predict(model: str, folder: str) -> dict[str, float]:
+    """Time one call on a loaded model."""
+    classifier = sceneadapt.load(model)
+    return {"seconds": timed(lambda: classifier.predict(folder))}
+
+
+def evaluate(model: str, folder: str) -> dict[str, float]:
+    """Time one call on a loaded model."""
+    classifier = sceneadapt.load(model)
+    return {"seconds": timed(lambda: sceneadapt.evaluate(classifier, folder, split="all"))}
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (rate, saved_model, predict, evaluate)}
+    print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))
