@@ -21,7 +21,7 @@ class DataError(SceneAdaptError, ValueError):
 class ImageError(DataError):
     """An image cannot be read, or does not fit the model."""
 
-    predictions: Any = None  # From `predict`: the `Predictions` for the other images.
+    results: Any = None  # From `predict` and `explain`: what they found for the other images.
 
 
 class ModelError(SceneAdaptError):
@@ -47,15 +47,18 @@ def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:
         raise SettingError(f"Unknown {setting} {value!r}. Choose one of: {', '.join(choices)}.")
 
 
-def require_no_problems(problems: Sequence[str]) -> None:
+def require_no_problems(problems: Sequence[str], results: Any = None) -> None:
     """Raise one `ImageError` with all of these messages about files, if there are any."""
-    if len(problems) == 1:
-        raise ImageError(problems[0])
-    if problems:
-        lines = [f"{len(problems)} images cannot be used:", *problems[:_MOST_NAMED]]
-        if len(problems) > _MOST_NAMED:
-            lines.append(f"... and {len(problems) - _MOST_NAMED} more.")
-        raise ImageError("\n  ".join(lines))
+    if not problems:
+        return
+    lines = [f"{len(problems)} images cannot be used:"] * (len(problems) > 1) + [
+        *problems[:_MOST_NAMED]
+    ]
+    if len(problems) > _MOST_NAMED:
+        lines.append(f"... and {len(problems) - _MOST_NAMED} more.")
+    error = ImageError("\n  ".join(lines))
+    error.results = results
+    raise error
 
 
 def listed(items: Iterable[str], most: int = 8) -> str:

@@ -1,11 +1,13 @@
 """Pieces for the user's own Keras code: `build_model` and `dataset`."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from importlib import resources
+from typing import TYPE_CHECKING, Any
 
 from sceneadapt.api.classifier import Classifier
 from sceneadapt.core import progress as bars
-from sceneadapt.core.catalog import entry_named, make_spec
+from sceneadapt.core.catalog import MODELS, entry_named, make_spec
 from sceneadapt.core.hub import fetch_weights
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Pixels
@@ -18,6 +20,22 @@ from sceneadapt.errors import SettingError, require_choice
 if TYPE_CHECKING:
     import keras
     import tensorflow as tf
+
+
+def list_models() -> dict[str, dict[str, Any]]:
+    """Return each model's `description`, `parameters`, `multiply_adds` and `pretrained` weights.
+
+    The counts are for 224 px and 45 classes (6, 9 and 7 for VGG-16*), and leave out a router.
+    """
+    costs = json.loads(resources.files("sceneadapt.core").joinpath("costs.json").read_text())
+    return {
+        name: {
+            "description": MODELS[name].description,
+            **counts,
+            "pretrained": (record := MODELS[name].pretrained) and record.repository,
+        }
+        for name, counts in costs.items()
+    }
 
 
 def build_model(

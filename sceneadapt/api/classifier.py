@@ -1,5 +1,6 @@
 """Using a trained model: `load`, `predict` and `evaluate`."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,10 +14,8 @@ from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.predictions import Predictions, joined
 from sceneadapt.core.spec import Spec
-from sceneadapt.data.sources import list_scenes
-from sceneadapt.errors import ImageError, SettingError, require_choice, require_no_problems
-from sceneadapt.evaluation.metrics import Evaluation
-from sceneadapt.evaluation.scoring import choose_scenes, class_indices, score
+from sceneadapt.core.stopping import require_budget
+from sceneadapt.errors import SettingError, require_choice, require_no_problems
 from sceneadapt.inference.chain import Segments
 from sceneadapt.inference.predictor import Images, Predictor, fast_segments, list_images
 
@@ -39,7 +38,7 @@ class Classifier:
         device: str = "cpu",
     ) -> None:
         require_choice("device", device, DEVICES)
-        folder.card.calibration.threshold(max_accuracy_drop)
+        require_budget(max_accuracy_drop)
         self.folder = folder
         self.max_accuracy_drop = max_accuracy_drop
         self.early_exit = early_exit
@@ -86,14 +85,22 @@ class Classifier:
             name: keras_runner(one, self.device) for name, one in self.network().segments().items()
         }
 
-    def predictor(
+    def at(
         self, max_accuracy_drop: float | None = None, early_exit: bool | None = None
-    ) -> Predictor:
-        """Return the model at a budget; None keeps what it was loaded with."""
-        threshold = self.folder.card.calibration.threshold(
-            self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop,
-            self.early_exit if early_exit is None else early_exit,
-        )
+    ) -> "Classifier":
+        """Return this model at another budget, with nothing loaded again. None keeps a setting."""
+        require_budget(max_accuracy_drop)
+        other = copy.copy(self)
+        other.segments = self.segments
+        if max_accuracy_drop is not None:
+            other.max_accuracy_drop = max_accuracy_drop
+        if early_exit is not None:
+            other.early_exit = early_exit
+        return other
+
+    def predictor(self) -> Predictor:
+        """Return the model's parts with the threshold that its budget gives."""
+        threshold = self.folder.card.calibration.threshold(self.max_accuracy_drop, self.early_exit)
         return Predictor(self.spec, self.segments, threshold)
 
     def stream(
@@ -120,7 +127,7 @@ class Classifier:
             progress: Show a bar on standard error.
         """
         listed = list_images(images)
-        predictor = self.predictor(max_accuracy_drop, early_exit)
+        predictor = self.at(max_accuracy_drop, early_exit).predictor()
         parts = predictor.stream(listed, make_reading(bands, value_range))
         return bars.counted("Predicting", len(listed), parts) if progress else parts
 
@@ -129,14 +136,10 @@ class Classifier:
 
         Raises:
             ImageError: Names every image that could not be used, after answering the rest: the
-                error's `predictions` holds those answers. With `skip_bad` they are returned.
+                error's `results` holds those answers. With `skip_bad` they are returned.
         """
         found = joined(list(self.stream(images, **options)))
-        try:
-            require_no_problems([] if skip_bad else list(found.failures.values()))
-        except ImageError as error:
-            error.predictions = found
-            raise
+        require_no_problems([] if skip_bad else list(found.failures.values()), found)
         return found
 
     def __repr__(self) -> str:
@@ -193,31 +196,3 @@ def predict(
 ) -> Predictions:
     """Return a model's answers for some images, as `Classifier.predict` does."""
     return as_classifier(model, device).predict(images, **options)
-
-
-def evaluate(
-    model: Model,
-    data: PathLike,
-    *,
-    split: str = "test",
-    max_accuracy_drop: float | None = None,
-    early_exit: bool | None = None,
-    bands: Sequence[int] | None = None,
-    value_range: tuple[float, float] | None = None,
-    device: str | None = None,
-    progress: bool = True,
-) -> Evaluation:
-    """Score a model on labelled scenes, whose classes are matched to its own by name.
-
-    A `test` score never counts an image that the model learned from, so on the data that it was
-    trained on this uses the run's own test split. `split` may also be `train`, `validation` or
-    `all`. `Classifier.stream` describes the other options.
-    """
-    classifier = as_classifier(model, device)
-    reading = make_reading(bands, value_range)
-    predictor = classifier.predictor(max_accuracy_drop, early_exit)
-    scenes = list_scenes(data)
-    class_indices(scenes, classifier.classes)
-    with bars.showing(progress):
-        scenes, split, left_out = choose_scenes(scenes, split, classifier.folder.seen())
-        return score(predictor, scenes, reading, split, left_out)

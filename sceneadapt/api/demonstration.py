@@ -4,14 +4,13 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
-from sceneadapt.api.classifier import evaluate
+from sceneadapt.api.evaluations import evaluate
 from sceneadapt.api.exports import export
 from sceneadapt.api.runs import train
 from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_writable
+from sceneadapt.core.outputs import PathLike, require_empty
 from sceneadapt.core.predictions import Predictions
 from sceneadapt.data.synthetic import write_scenes
-from sceneadapt.errors import OutputError
 from sceneadapt.evaluation.metrics import Evaluation
 
 
@@ -36,9 +35,7 @@ def demo(out: PathLike | None = None, *, progress: bool = True) -> Demo:
         names = (f"sceneadapt-demo-{n}" if n > 1 else "sceneadapt-demo" for n in itertools.count(1))
         out = next(name for name in names if not Path(name).exists())
     folder = Path(out)
-    require_writable(folder)
-    if folder.exists() and any(folder.iterdir()):
-        raise OutputError(f"{folder} already exists and is not empty. Choose a new --out.")
+    require_empty(folder)
     scenes = folder / "synthetic-scenes"
     with bars.showing(progress):
         bars.remark(f"Drawing synthetic scenes in {scenes}. They are not real imagery.")

@@ -28,7 +28,7 @@ def export(
     require_choice("format", format.casefold(), FORMATS)
     require_writable(Path(out))
     classifier = as_classifier(model, device)
-    predictor = classifier.predictor(max_accuracy_drop, early_exit)
+    predictor = classifier.at(max_accuracy_drop, early_exit).predictor()
 
     from sceneadapt.exporting.versions import publish_saved_model
 

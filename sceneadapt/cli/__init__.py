@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 import sceneadapt
-from sceneadapt.cli import demo, evaluate, export, predict, train
+from sceneadapt.cli import (
+    complexity,
+    data,
+    demo,
+    evaluate,
+    explain,
+    export,
+    map,
+    models,
+    predict,
+    train,
+)
 from sceneadapt.core.text import printable
 from sceneadapt.errors import SceneAdaptError
 
@@ -16,8 +27,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _verb in (demo.demo, train.train, evaluate.evaluate, predict.predict, export.export):
+for _verb in (
+    demo.demo,
+    data.data,
+    models.models,
+    train.train,
+    evaluate.evaluate,
+    predict.predict,
+    explain.explain,
+    map.map,
+    export.export,
+):
     app.command()(_verb)
+_complexity = typer.Typer(no_args_is_help=True, help="Measure how complex scenes are.")
+for _verb in (complexity.score, complexity.study):
+    _complexity.command()(_verb)
+app.add_typer(_complexity, name="complexity")
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,6 +12,13 @@ def evaluate(
     model: options.Model,
     data: options.Data,
     split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "test",
+    report: Annotated[
+        str | None, Option(metavar="FILE.html", help="Write a report that needs no network.")
+    ] = None,
+    explain_mistakes: Annotated[
+        bool, Option("--explain-mistakes", help="Put attention maps in the report.")
+    ] = False,
+    overwrite: options.Overwrite = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
     bands: options.Bands = None,
@@ -24,6 +31,9 @@ def evaluate(
         model,
         data,
         split=split,
+        report=report,
+        explain_mistakes=explain_mistakes,
+        overwrite=overwrite,
         max_accuracy_drop=max_accuracy_drop,
         early_exit=not no_early_exit,
         device=device,

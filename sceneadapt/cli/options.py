@@ -27,6 +27,9 @@ Budget = Annotated[
     ),
 ]
 NoEarlyExit = Annotated[bool, Option("--no-early-exit", help="Give every image the fullest look.")]
+Weights = Annotated[
+    str | None, Option(metavar="FILE", help="A local copy of the pretrained weights.")
+]
 Bands = Annotated[str | None, Option(metavar="4,3,2", help="The bands to use, counted from 1.")]
 ValueRange = Annotated[
     str | None,

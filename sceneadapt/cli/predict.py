@@ -33,7 +33,7 @@ def predict(
     An image that cannot be used gets no row. It is named at the end, and the exit status is 2.
     """
     if out:
-        require_free(out, overwrite)
+        require_free(out, overwrite, files)
     classifier = sceneadapt.load(
         model, max_accuracy_drop=max_accuracy_drop, early_exit=not no_early_exit, device=device
     )

@@ -34,9 +34,7 @@ def train(
         int | None, Option(metavar="PIXELS", help="The input size.  [default: from the data]")
     ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="[default: from the data]")] = None,
-    weights: Annotated[
-        str | None, Option(metavar="FILE", help="A local copy of the pretrained weights.")
-    ] = None,
+    weights: options.Weights = None,
     no_pretrained: Annotated[
         bool, Option("--no-pretrained", help="Start from random weights.")
     ] = False,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.pixels import IMAGENET_DEVIATION, IMAGENET_MEAN, Pixels
 from sceneadapt.core.spec import LEVELS, ROUTE, Backbone, Exit, Head, Spec
 from sceneadapt.errors import SettingError, listed, require_choice
 
@@ -19,11 +19,21 @@ class Pretrained:
         repository: Holds `model.safetensors`.
         licence: As its model card gives it.
         hidden: Its names for the head's hidden layers.
+        mean: What it was trained to have subtracted from red, green and blue.
+        deviation: And what then divided them.
     """
 
     repository: str
     licence: str
     hidden: tuple[str, ...] = ()
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    deviation: tuple[float, ...] = IMAGENET_DEVIATION
+
+    def scale(self, pixels: Pixels) -> Pixels:
+        """Return an input with these weights' own scaling, if it is that of 8-bit pictures."""
+        if pixels.mean != IMAGENET_MEAN:
+            return pixels
+        return pixels.model_copy(update={"mean": self.mean, "deviation": self.deviation})
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,7 @@ class Entry:
         quick_stage: Where an evidence head does best when nothing is fine-tuned.
         rate: The peak learning rate for fine-tuning those weights.
         smallest: The smallest input, in pixels, that it is given by default.
+        side_classifiers: The stages that have an auxiliary loss in training.
         router: The model that picks among exits with disjoint classes.
     """
 
@@ -54,11 +65,44 @@ class Entry:
     quick_stage: str | None = None
     rate: float = 1e-3
     smallest: int = 32
+    side_classifiers: tuple[str, ...] = ()
     router: str | None = None
 
 
 _MOBILENET_V3 = Pretrained("timm/mobilenetv3_large_100.ra_in1k", "Apache-2.0", ("conv_head",))
 _RESNET18 = Pretrained("timm/resnet18.a1_in1k", "Apache-2.0")
+_MOBILENET_V1 = Pretrained(
+    "timm/mobilenetv1_100.ra4_e3600_r224_in1k", "Apache-2.0", (), (127.5,) * 3, (127.5,) * 3
+)
+
+
+def _vgg(description: str, depth: int, *exits: tuple[str, Head]) -> Entry:
+    routed = len(exits) > 1
+    hidden = () if routed else ("pre_logits.fc1", "pre_logits.fc2")
+    return Entry(
+        description,
+        f"vgg{depth}",
+        exits,
+        batch_norm=False,
+        pretrained=Pretrained(f"timm/vgg{depth}.tv_in1k", "BSD-3-Clause", hidden),
+        frozen_to=("stage5", "stage4"),
+        rate=3e-4,
+        router="resnet18" if routed else None,
+    )
+
+
+def _vgg16_star(letter: str, *heads: Head) -> Entry:
+    pooled = heads.count("pooled")
+    description = f"VGG-16*-{letter}: a router picks one of three depths; {pooled} of the heads average their map"
+    return _vgg(description, 16, *zip(("stage3", "stage4", "stage5"), heads, strict=True))
+
+
+def _googlenet(description: str, backbone: str) -> Entry:
+    exits: tuple[tuple[str, Head], ...] = (("inception5b", "googlenet"),)
+    return Entry(
+        description, backbone, exits, False, side_classifiers=("inception4a", "inception4d")
+    )
+
 
 MODELS = {
     "adaptive": Entry(
@@ -69,7 +113,7 @@ MODELS = {
         frozen_to=("stage4", "stage3"),
         shared_to="stage4",
         quick_stage="stage6",
-        rate=5e-3,
+        rate=4e-3,
     ),
     "adaptive-tiny": Entry(
         "The same chain on three convolutions, trained from scratch; for demos and tests",
@@ -93,6 +137,37 @@ MODELS = {
         pretrained=_RESNET18,
         frozen_to=("stage2", "stem"),
     ),
+    "mobilenet-v1": Entry(
+        "MobileNetV1: depthwise-separable blocks",
+        "mobilenet-v1",
+        (("stage5", "linear"),),
+        pretrained=_MOBILENET_V1,
+        frozen_to=("stage3", "stage1"),
+    ),
+    "vgg16": _vgg("VGG-16", 16, ("stage5", "vgg")),
+    "vgg19": _vgg("VGG-19", 19, ("stage5", "vgg")),
+    "vgg16-star-a": _vgg16_star("A", "flat", "flat", "flat"),
+    "vgg16-star-b": _vgg16_star("B", "pooled", "flat", "flat"),
+    "vgg16-star-c": _vgg16_star("C", "pooled", "pooled", "flat"),
+    "vgg16-star-d": _vgg16_star("D", "pooled", "pooled", "pooled"),
+    "googlenet": _googlenet("GoogLeNet, trained with its two auxiliary losses", "googlenet"),
+    "googlenet-star": Entry(
+        "GoogLeNet*: average pooling, a linear head and no auxiliary losses",
+        "googlenet",
+        (("inception5b", "linear"),),
+        batch_norm=False,
+    ),
+    **{
+        f"inception-{size}": _googlenet(
+            f"GoogLeNet with {size} kernels in every module", f"inception-{size}"
+        )
+        for size in ("1x1", "3x3", "5x5")
+    },
+    "vgg9": Entry(
+        "VGG9: six convolutions and three dense layers", "vgg9", (("stage5", "vgg"),), False
+    ),
+    "alexnet": Entry("AlexNet", "alexnet", (("stage3", "vgg"),), False, smallest=64),
+    "lenet": Entry("LeNet", "lenet", (("stage2", "lenet"),), False),
 }
 
 
@@ -148,7 +223,7 @@ def make_spec(
     return Spec(
         name=name,
         backbone=Backbone(name=entry.backbone, width=width, batch_norm=norm),
-        pixels=pixels,
+        pixels=entry.pretrained.scale(pixels) if entry.pretrained else pixels,
         classes=tuple(classes),
         exits=tuple(
             Exit(name=names[i], scale=scales[i], stage=stage, classes=known[i], head=head)

@@ -16,13 +16,22 @@ PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def require_free(target: Path, overwrite: bool) -> None:
+def require_free(target: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any long work, a file that could not or should not be written."""
     if target.is_dir():
         raise OutputError(f"{target} is a folder. Give the name of a file to write.")
     if target.exists() and not overwrite:
         raise OutputError(f"{target} already exists. Choose another name, or pass --overwrite.")
+    if target.exists() and any(os.path.exists(one) and target.samefile(one) for one in inputs):
+        raise OutputError(f"{target} is one of the inputs. Choose another name.")
     require_writable(target.parent)
+
+
+def require_empty(folder: Path) -> None:
+    """Refuse a folder that holds anything, or that cannot be made."""
+    require_writable(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise OutputError(f"{folder} already exists and is not empty. Choose a new --out.")
 
 
 def require_writable(folder: Path) -> None:
@@ -50,6 +59,11 @@ def staged(target: Path) -> Iterator[Path]:
     target = target.resolve()
     with scratch_beside(target) as draft:
         yield draft
+        if target.is_dir() and not any(target.iterdir()):
+            # It may be a mount point, or the folder that the user's shell is in.
+            for made in draft.iterdir():
+                shutil.move(made, target)
+            return
         if target.is_dir():
             target.rename(draft.with_name(f"{draft.name}.old"))
         draft.replace(target)

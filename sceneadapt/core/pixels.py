@@ -26,6 +26,7 @@ class Pixels(Frozen):
         mean: Subtracted from each band inside the model. It also stands in for missing values.
         deviation: Divides each band inside the model.
         value_range: The lowest and the highest value that training saw.
+        source_side: The side in pixels of a typical training file.
         ground_metres: The ground that a side of a training image covered, where the files said.
     """
 
@@ -36,6 +37,7 @@ class Pixels(Frozen):
     mean: tuple[float, ...] = IMAGENET_MEAN
     deviation: tuple[float, ...] = IMAGENET_DEVIATION
     value_range: tuple[float, float] = (0, 255)
+    source_side: int | None = None
     ground_metres: float | None = None
 
     @model_validator(mode="after")
@@ -75,3 +77,12 @@ class Reading(Frozen):
             )
         if self.value_range is not None and not self.value_range[0] < self.value_range[1]:
             raise SettingError("--value-range takes LOW,HIGH with LOW below HIGH, such as 0,3000.")
+
+
+def shrinking_steps(size: int, scale: int) -> list[int]:
+    """Return the sides through which bilinear sampling takes a model's input to an exit's scale.
+
+    Past a factor of two, one step would skip pixels, and the aliasing costs a glance over a point
+    of accuracy. A last step of exactly a half is a mean of four.
+    """
+    return [2 * scale, scale] if size > 2 * scale else [scale]

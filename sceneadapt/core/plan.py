@@ -60,7 +60,7 @@ def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
         raise SettingError(f"--groups is for models with a router, and {recipe.model} has none.")
     recipe = recipe.filled(pretrained=fits)
     if not entry.router:
-        return recipe
+        return recipe.model_copy(update={"router": None})
     router = recipe.router or Recipe()
     shared = {
         key: getattr(recipe, key)
@@ -117,8 +117,20 @@ def make_plan(
     recipe = recipe.model_copy(update={"router": router and router.recipe})
     frozen = tuned = spec
     if spec.shared_to:
-        frozen, tuned, recipe = _divide_stages(spec, recipe, init)
+        frozen, tuned, recipe = _divide_stages(_thin_glances(spec, images, init), recipe, init)
     return Plan(recipe, frozen, None if recipe.effort == "quick" else tuned, router)
+
+
+def _thin_glances(spec: Spec, images: int, init: Spec | None) -> Spec:
+    """Narrow the early exits' own stages, if there are enough images for them to recover from it."""
+    shares = [0.6 if images >= 4_000 else 1.0] * (len(spec.exits) - 1) + [1.0]
+    if init and init.shared_to != entry_named(spec.name).quick_stage:
+        shares = [exit.expansion for exit in init.exits]
+    exits = [
+        exit.model_copy(update={"expansion": share})
+        for exit, share in zip(spec.exits, shares, strict=True)
+    ]
+    return spec.model_copy(update={"exits": tuple(exits)})
 
 
 def _divide_stages(spec: Spec, recipe: Recipe, init: Spec | None) -> tuple[Spec, Spec, Recipe]:
@@ -150,9 +162,11 @@ def _with_schedule(recipe: Recipe, images: int) -> Recipe:
     best = recipe.effort == "best"
     if recipe.pretrained and entry.frozen_to:
         recipe = recipe.filled(frozen_to=entry.frozen_to[best])
-        epochs, least_images, rate = (12, 24_000, entry.rate) if best else (5, 7_000, entry.rate)
+        epochs, least_images = (12, 24_000) if best else (5, 6_000)
+        rate = entry.rate
     else:
-        epochs, least_images, rate = (60, 60_000, 2e-3) if best else (20, 10_000, 2e-3)
+        epochs, least_images = (60, 60_000) if best else (20, 10_000)
+        rate = 2e-3 if recipe.batch_norm else 3e-4
     # Small sets get more passes and more views, since both are cheap there and matter more.
     views = 8 if best else 4 if images <= 2_000 else 2 if images <= 20_000 else 1
     sgd = recipe.optimizer == "sgd"

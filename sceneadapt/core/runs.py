@@ -1,14 +1,52 @@
 """The run folder: a model with the recipe, split and history that made it."""
 
+import csv
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sceneadapt.core.folder import CARD, MODEL_IN_RUN
-from sceneadapt.core.outputs import require_writable, scratch_beside, staged
-from sceneadapt.errors import OutputError
+from sceneadapt.core.outputs import require_writable, scratch_beside, staged, write_csv
+from sceneadapt.errors import ModelError, OutputError
 
-RECIPE, SPLIT, HISTORY = "recipe.yaml", "split.csv", "history.csv"
+RECIPE, SPLIT, HISTORY, REPORT = "recipe.yaml", "split.csv", "history.csv", "report.html"
+TENSORBOARD, COMPLEXITY = "tensorboard", "complexity"
+_HISTORY_COLUMNS = (
+    "learning_rate",
+    "step",
+    "loss",
+    "accuracy",
+    "validation_loss",
+    "validation_accuracy",
+)
+
+History = list[dict[str, float]]
+
+
+def write_history(run: Path, history: History) -> None:
+    """Write the learning curves, a row for each round of fine-tuning."""
+    write_csv(
+        run / HISTORY,
+        [_HISTORY_COLUMNS, *([row[name] for name in _HISTORY_COLUMNS] for row in history)],
+    )
+
+
+def read_history(model: Path) -> History:
+    """Return the learning curves of a model folder that is still in its run, and otherwise none."""
+    path = model.parent / HISTORY
+    if model.name != MODEL_IN_RUN or not path.is_file():
+        return []
+    with path.open(encoding="utf-8") as file:
+        try:
+            return [
+                {name: float(row[name]) for name in _HISTORY_COLUMNS}
+                for row in csv.DictReader(file)
+            ]
+        except (KeyError, TypeError, ValueError) as error:
+            raise ModelError(
+                f"{path} is not as training wrote it. Restore or remove it."
+            ) from error
 
 
 def require_free_run(out: Path, overwrite: bool) -> None:
@@ -33,6 +71,9 @@ def writing_run(out: Path, overwrite: bool) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         require_free_run(out, overwrite)  # Another process may have finished here meanwhile.
+        for name in (TENSORBOARD, COMPLEXITY):  # An earlier run's, which this one has none of.
+            if not (draft / name).exists():
+                shutil.rmtree(out / name, ignore_errors=True)
         for made in sorted(draft.iterdir(), key=lambda path: path.name == MODEL_IN_RUN):
             with staged(out / made.name) as place:
                 made.rename(place)

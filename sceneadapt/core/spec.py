@@ -10,7 +10,7 @@ LEVELS = ("low", "middle", "high")
 PIXELS = "pixels"  # The name of every model's input.
 ROUTE = "route"  # The name of a router's one exit.
 
-Head = Literal["linear", "evidence", "mobilenet", "pooled", "flat", "vgg", "lenet"]
+Head = Literal["linear", "evidence", "mobilenet", "googlenet", "pooled", "flat", "vgg", "lenet"]
 
 
 class Backbone(Frozen):
@@ -30,6 +30,7 @@ class Exit(Frozen):
         stage: The stage of the backbone that it follows.
         classes: What it can answer, in the order of its output.
         head: How it turns the stage into logits.
+        expansion: The share of each block's hidden channels that its own stages keep.
     """
 
     name: str = Field(pattern=r"^[a-z]+$")
@@ -37,6 +38,7 @@ class Exit(Frozen):
     stage: str
     classes: tuple[str, ...] = Field(min_length=1)
     head: Head = "linear"
+    expansion: float = Field(1.0, gt=0, le=1)
 
 
 class Spec(Frozen):

@@ -1,6 +1,7 @@
 """From a file to all of its bands, with their values untouched."""
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ SUFFIXES = frozenset(
 )
 MAX_VALUES = 300_000_000  # Pixels times bands: 10,000 px a side in RGB.
 MAX_FILE_BYTES = 2**31
+_FIRST_BYTES = 2**16
 
 JPEG_START = b"\xff\xd8"
 # libjpeg can decode at these fractions of the size, which skips most of its work.
@@ -37,6 +39,10 @@ _HEADERS = {
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
+}
+_GDAL_SETTINGS = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # Or reading a whole folder would be quadratic.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # Or a truncated JPEG would end in grey.
 }
 _RASTER_DRIVERS = {b"II": "GTiff", b"MM": "GTiff", b"\0\0": "JP2OpenJPEG", b"\xffO": "JP2OpenJPEG"}
 
@@ -82,11 +88,12 @@ def decode(path: PathLike, needed: int | None = None) -> Decoded:
             at a half, a quarter or an eighth of its size.
     """
     try:
-        with open(path, "rb") as file:
-            start = file.peek(2)[:2]
-            if start in _HEADERS:
-                _require_small_file(path, file)
-                return _decode_picture(str(path), file.read(), needed)
+        with open(path, "rb", buffering=0) as file:
+            data = file.read(_FIRST_BYTES)
+            if (start := data[:2]) in _HEADERS:
+                if len(data) == _FIRST_BYTES:
+                    _require_small_file(path, os.fstat(file.fileno()).st_size)
+                return _decode_picture(str(path), data + file.readall(), needed)
     except OSError as error:
         raise ImageError(f"{path} cannot be read: {error.strerror}.") from error
     if start not in _RASTER_DRIVERS:
@@ -97,10 +104,9 @@ def decode(path: PathLike, needed: int | None = None) -> Decoded:
         return read_raster(raster)
 
 
-def _require_small_file(path: PathLike, file: io.BufferedReader) -> None:
-    if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
+def _require_small_file(path: PathLike, size: int) -> None:
+    if size > MAX_FILE_BYTES:
         raise ImageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GB for one scene.")
-    file.seek(0)
 
 
 def _require_small(name: str, width: int, height: int, bands: int) -> None:
@@ -135,15 +141,17 @@ def _decode_picture(name: str, data: bytes, needed: int | None) -> Decoded:
 
 
 @contextmanager
-def open_raster(path: PathLike, driver: str | None = None) -> Iterator["DatasetReader"]:
+def open_raster(
+    path: PathLike, driver: str | None = None, cache_megabytes: int | None = None
+) -> Iterator["DatasetReader"]:
     """Open a local raster with rasterio, turning its errors into `ImageError`."""
     import rasterio
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    cache = {"GDAL_CACHEMAX": cache_megabytes * 2**20} if cache_megabytes else {}
     try:
-        # Listing the folder for side files would make reading a whole folder quadratic.
         with (
-            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE"),
+            rasterio.Env(**_GDAL_SETTINGS, **cache),
             rasterio.open(Path(path).absolute(), driver=driver) as raster,
         ):
             yield raster
@@ -155,16 +163,18 @@ def read_raster(raster: "DatasetReader", window: "Window | None" = None) -> Deco
     """Read all bands of a raster, or of a window of it."""
     from rasterio.enums import ColorInterp, MaskFlags
 
-    values = np.moveaxis(raster.read(window=window), 0, -1)
-    if values.dtype.kind == "c":
+    if raster.dtypes[0].startswith("complex"):
         raise ImageError(f"{raster.name} holds complex numbers. Save their amplitude instead.")
+    shape = (window.height, window.width) if window else raster.shape
+    values = np.empty((*shape, raster.count), np.result_type(*raster.dtypes))
+    raster.read(window=window, out=np.moveaxis(values, -1, 0))
     nodata, masked = raster.nodata, None
     if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
         masked = raster.read_masks(1, window=window) == 0
     if raster.colorinterp[0] == ColorInterp.palette:
         colours = np.array(list(raster.colormap(1).values()), np.uint8)[values[..., 0]]
         values, masked, nodata = colours[..., :3], colours[..., 3] == 0, None
-    metres = pixel_metres(raster)
+    metres = None if window else pixel_metres(raster)
     return Decoded(
         raster.name,
         values,
@@ -175,14 +185,18 @@ def read_raster(raster: "DatasetReader", window: "Window | None" = None) -> Deco
     )
 
 
-def pixel_metres(raster: "DatasetReader") -> float | None:
-    """Return the side on the ground of the raster's middle pixel, or None if it has no CRS."""
+def pixel_metres(raster: "DatasetReader", row: int | None = None) -> float | None:
+    """Return the side on the ground of a pixel midway along a row, or None without a CRS."""
     from rasterio.warp import transform
 
     if not raster.crs or not (raster.crs.is_geographic or raster.crs.is_projected):
         return None
     # Map units are not metres in degrees, feet or Web Mercator, so measure on the globe.
-    middle = raster.xy(np.add(raster.height // 2, (0, 0, 1)), np.add(raster.width // 2, (0, 1, 0)))
+    row = raster.height // 2 if row is None else row
+    middle = raster.xy(np.add(row, (0, 0, 1)), np.add(raster.width // 2, (0, 1, 0)))
     east, north = np.radians(transform(raster.crs, "EPSG:4326", *middle))
-    steps = np.array([(east[1:] - east[0]) * np.cos(north[0]), north[1:] - north[0]])
-    return float(6_371_000 * abs(np.linalg.det(steps)) ** 0.5) or None
+    eastward = (east[1:] - east[0] + np.pi) % (2 * np.pi) - np.pi
+    steps = np.array([eastward * np.cos(north[0]), north[1:] - north[0]])
+    # The geometric mean of the WGS 84 ellipsoid's two radii of curvature at this latitude.
+    radius = 6_356_752.3 / (1 - 0.00669438 * np.sin(north[0]) ** 2)
+    return float(radius * abs(np.linalg.det(steps)) ** 0.5) or None

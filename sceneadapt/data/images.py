@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.core.pixels import Pixels, Reading, shrinking_steps
 from sceneadapt.data.decoding import Decoded, decode
 from sceneadapt.errors import ImageError
 
@@ -20,9 +20,13 @@ def read_image(image: Image, pixels: Pixels, reading: Reading = AS_TRAINED) -> n
         pixels: What the model expects.
         reading: The user's choice of bands and range.
     """
-    decoded = _from_array(image) if isinstance(image, np.ndarray) else decode(image, pixels.size)
-    values, _ = conform(decoded, pixels, reading)
+    values, _ = conform(open_image(image, pixels.size), pixels, reading)
     return resize(values, pixels.size)
+
+
+def open_image(image: Image, needed: int | None = None) -> Decoded:
+    """Return a file as `decode` does, or an array in the same form."""
+    return _from_array(image) if isinstance(image, np.ndarray) else decode(image, needed)
 
 
 def _from_array(array: np.ndarray) -> Decoded:
@@ -147,9 +151,16 @@ def resize(values: np.ndarray, size: int) -> np.ndarray:
     )
 
 
-def glance(image: np.ndarray, scale: int) -> np.ndarray:
-    """Shrink a model's input to an exit's scale as the model's own layer does, in float32."""
-    return _resampled(image.astype(np.float32), scale, scale, cv2.INTER_LINEAR)
+def glance(images: np.ndarray, scale: int) -> np.ndarray:
+    """Shrink `[n, size, size, bands]` to an exit's scale in float32, as the model's own layers do.
+
+    The images go through OpenCV as one tall one. Shrinking never reaches across their borders.
+    """
+    count, size, _, bands = images.shape
+    tall = images.reshape(count * size, size, bands).astype(np.float32)
+    for side in shrinking_steps(size, scale):
+        tall = _resampled(tall, count * side, side, cv2.INTER_LINEAR)
+    return tall.reshape(count, scale, scale, bands)
 
 
 def _resampled(values: np.ndarray, height: int, width: int, method: int) -> np.ndarray:

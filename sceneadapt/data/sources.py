@@ -1,9 +1,11 @@
 """From whatever the user gave as DATA to a list of scenes."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
 from sceneadapt.core.outputs import PathLike
+from sceneadapt.data import tfds
 from sceneadapt.data.decoding import SUFFIXES
 from sceneadapt.data.folders import read_folders
 from sceneadapt.data.manifests import read_manifest
@@ -12,11 +14,14 @@ from sceneadapt.errors import DataError
 
 
 def list_scenes(data: PathLike) -> list[Scene]:
-    """List the scenes of a folder or a manifest without opening any image.
+    """List the scenes of a folder, a manifest or `tfds:NAME` without opening any image.
 
     The order is by path, so that the order of a manifest's rows changes no result.
     """
-    path = Path(data)
+    name = os.fspath(data)
+    path = (
+        tfds.unpack(name.removeprefix(tfds.PREFIX)) if name.startswith(tfds.PREFIX) else Path(data)
+    )
     if path.is_dir():
         scenes = read_folders(path)
     elif path.is_file() and path.suffix.casefold() not in SUFFIXES:

@@ -109,7 +109,13 @@ def learn_pixels(
         grounds = [
             decode(scene.path, 1).ground_metres for scene in sample[:: len(sample) // 15 + 1]
         ]
-        return Pixels(size=size, source_bands=count, bands=bands, ground_metres=_usual(grounds))
+        return Pixels(
+            size=size,
+            source_bands=count,
+            bands=bands,
+            source_side=typical_side(found),
+            ground_metres=_usual(grounds),
+        )
     thinned, grounds = zip(*in_parallel(lambda s: _thin(s, bands), sample), strict=True)
     values = np.ma.concatenate(thinned)
     if not values.count(axis=0).all():
@@ -122,6 +128,7 @@ def learn_pixels(
         mean=values.mean(axis=0).tolist(),
         deviation=[deviation or 1.0 for deviation in values.std(axis=0).tolist()],
         value_range=(0, 255) if dtype == "uint8" else (values.min(), values.max()),
+        source_side=typical_side(found),
         ground_metres=_usual(grounds),
     )
 

@@ -12,6 +12,9 @@ from sceneadapt.errors import DataError
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
+_FLAGS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
+    ("no", "n", "false", "0"), False
+)
 _HEADER_WITHIN = 30  # Lines that a title and notes may take above the header.
 
 
@@ -25,6 +28,24 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        """Return a cell as a number, with a point or a comma for its decimals.
+
+        No column that is read here needs three decimals, so `1,250` and `1.250` are thousands.
+        """
+        text = re.sub(r"[\s']", "", self[column])
+        if grouped := re.fullmatch(r"([1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", text):
+            text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
+        if not re.fullmatch(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d\d?)?", text):
+            raise self.error(f"{column} is {self[column]!r}, but must be a number.")
+        return float(text.replace(",", "."))
+
+    def flag(self, column: str) -> bool:
+        """Return a cell that says yes or no."""
+        if (text := self[column].casefold()) not in _FLAGS:
+            raise self.error(f"{column} is {self[column]!r}, but must be yes or no.")
+        return _FLAGS[text]
 
     def error(self, problem: str) -> DataError:
         """Return an error that names this row."""

@@ -20,6 +20,26 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
     return max(0.0, (centre - half) / (total + _Z**2)), min(1.0, (centre + half) / (total + _Z**2))
 
 
+def _kappa(confusion: np.ndarray) -> float:
+    shares = confusion / confusion.sum()
+    chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
+    return float(np.trace(shares) - chance) / (1 - chance) if chance < 1 else 0.0
+
+
+def _by_class(confusion: np.ndarray) -> dict[int, dict[str, Any]]:
+    counts = np.diag(confusion).tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
+    return {
+        index: {
+            "images": true,
+            "precision": right / max(answered, 1),
+            "recall": right / max(true, 1),
+            "f1": 2 * right / (true + answered),
+        }
+        for index, (right, true, answered) in enumerate(zip(*counts, strict=True))
+        if true + answered
+    }
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation:
     """Predictions beside the truth. Every score is a fraction.
@@ -69,25 +89,12 @@ class Evaluation:
     @property
     def kappa(self) -> float:
         """Cohen's kappa; 0 where chance alone would agree on every image."""
-        shares = self.confusion / self.images
-        chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
-        return (self.accuracy - chance) / (1 - chance) if chance < 1 else 0.0
+        return _kappa(self.confusion)
 
     @property
     def classes(self) -> dict[str, dict[str, Any]]:
         """`images`, `precision`, `recall` and `f1` of each class that occurs or was answered."""
-        confusion = self.confusion
-        counts = np.diag(confusion).tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
-        return {
-            name: {
-                "images": true,
-                "precision": right / max(answered, 1),
-                "recall": right / max(true, 1),
-                "f1": 2 * right / (true + answered),
-            }
-            for name, right, true, answered in zip(self.predictions.classes, *counts, strict=True)
-            if true + answered
-        }
+        return {self.predictions.classes[i]: one for i, one in _by_class(self.confusion).items()}
 
     def _macro(self, score: str) -> float:
         return float(np.mean([scores[score] for scores in self.classes.values()]))
@@ -121,6 +128,20 @@ class Evaluation:
         """The expected gap between confidence and accuracy."""
         counts, confidence, accuracy = self.reliability.T
         return float(counts @ abs(confidence - accuracy) / self.images)
+
+    def intervals(self, rounds: int = 200) -> dict[str, tuple[float, float]]:
+        """Return 95% intervals of `kappa` and `macro_f1`, by resampling the images."""
+        random, confusion = np.random.default_rng(0), self.confusion
+        true, said = np.nonzero(confusion)
+        draws = random.multinomial(self.images, confusion[true, said] / self.images, rounds)
+        scores = []
+        for counts in draws:
+            confusion[true, said] = counts
+            scores.append(
+                (_kappa(confusion), np.mean([one["f1"] for one in _by_class(confusion).values()]))
+            )
+        low, high = np.percentile(scores, (2.5, 97.5), axis=0).tolist()
+        return dict(zip(("kappa", "macro_f1"), zip(low, high, strict=True), strict=True))
 
     def _by_exit(self) -> dict[str, np.ndarray]:
         names, indices, right = (

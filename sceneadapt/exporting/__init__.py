@@ -1,3 +1,5 @@
 """Writing models for other runtimes, and checking what was written."""
 
-import sceneadapt.models  # noqa: F401  # First, so that TensorFlow starts quietly.
+from sceneadapt.core.frameworks import import_keras
+
+import_keras()

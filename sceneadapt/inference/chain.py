@@ -13,6 +13,26 @@ Runner = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
 Segments = Mapping[str, Runner]
 
 
+def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each exit's own probabilities for all of a batch."""
+    known = {PIXELS: pixels}
+    for run in segments.values():
+        known |= run(known)
+    return {name: known[name] for name in segments}
+
+
+def replay(
+    spec: Spec, outputs: Mapping[str, np.ndarray], threshold: float, route: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `run_chain` would, from every exit's stored output."""
+
+    def stored(name: str) -> Runner:
+        return lambda known: {name: outputs[name][known[PIXELS]]}
+
+    rows = np.arange(len(outputs[spec.exits[0].name]))  # They stand in for the pixels.
+    return run_chain(spec, {name: stored(name) for name in outputs}, rows, threshold, route)
+
+
 def run_chain(
     spec: Spec,
     segments: Segments,

@@ -33,6 +33,27 @@ def list_images(images: Images) -> Sequence[Image]:
     return [one for image in images for one in list_images(image)]
 
 
+def path_of(image: Image) -> str:
+    """Return an image's path as it was given, or an empty string for an array."""
+    return "" if isinstance(image, np.ndarray) else os.fspath(image)
+
+
+def read_batch(
+    images: Sequence[Image], pixels: Pixels, reading: Reading
+) -> tuple[np.ndarray, list[int], dict[int, str]]:
+    """Return the images that can be read as one array, their rows, and why each other cannot."""
+    batch = np.empty((len(images), *pixels.shape), pixels.array_dtype)
+    read: list[int] = []
+    failures = {}
+    for row, image in enumerate(images):
+        try:
+            batch[len(read)] = read_image(image, pixels, reading)
+            read.append(row)
+        except ImageError as error:
+            failures[row] = str(error)
+    return batch[: len(read)], read, failures
+
+
 def chunk_size(pixels: Pixels, images: int) -> int:
     """Return how many images a core takes at a time: enough that later exits get full batches."""
     fitting = 12 * 2**20 // (math.prod(pixels.shape) * np.dtype(pixels.array_dtype).itemsize)
@@ -54,7 +75,7 @@ class Predictor:
 
     def __init__(self, spec: Spec, segments: Segments, threshold: float) -> None:
         self.spec = spec
-        self._segments = segments
+        self.segments = segments
         self.threshold = threshold
 
     def stream(
@@ -84,25 +105,17 @@ class Predictor:
         self, pixels: np.ndarray, route: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities and exits for a batch that `read_image` would have given."""
-        return run_chain(self.spec, self._segments, pixels, self.threshold, route)
+        return run_chain(self.spec, self.segments, pixels, self.threshold, route)
 
     def _answer(
         self, images: list[Image], reading: Reading, route: np.ndarray | None
     ) -> Predictions:
         spec = self.spec
-        pixels = np.empty((len(images), *spec.pixels.shape), spec.pixels.array_dtype)
-        read: list[int] = []
-        failures = {}
-        for row, image in enumerate(images):
-            try:
-                pixels[len(read)] = read_image(image, spec.pixels, reading)
-                read.append(row)
-            except ImageError as error:
-                failures[row] = str(error)
+        pixels, read, failures = read_batch(images, spec.pixels, reading)
         probabilities = np.zeros((len(images), len(spec.classes)), np.float32)
         exits = np.full(len(images), -1, np.int8)
         if read:
             route = None if route is None else route[read]
-            probabilities[read], exits[read] = self.run(pixels[: len(read)], route)
-        paths = ["" if isinstance(image, np.ndarray) else os.fspath(image) for image in images]
+            probabilities[read], exits[read] = self.run(pixels, route)
+        paths = list(map(path_of, images))
         return Predictions(spec.classes, spec.exit_names, probabilities, exits, paths, failures)

@@ -1,7 +1,6 @@
 """The fast CPU runtime: ONNX graphs on OpenVINO, in float32."""
 
 import functools
-import math
 import os
 import threading
 from collections.abc import Mapping
@@ -35,8 +34,11 @@ def _core() -> Any:
 
 
 def batch_for(scale: int) -> int:
-    """Return how many images to run at once at this scale: as many as stay in a core's cache."""
-    return min(8, math.ceil(180**2 / scale**2))
+    """Return how many images to run at once at this scale.
+
+    More would leave a core's cache, and would wake OpenCV's threads to fight ours for the cores.
+    """
+    return min(8, max(1, round(128**2 / scale**2)))
 
 
 class Graph:
@@ -63,7 +65,7 @@ class Graph:
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
         """Return the outputs by name, given at least the inputs by name.
 
-        An input of smaller pixels is made here from the full ones: OpenCV does that seven times
+        An input of smaller pixels is made here from the full ones: OpenCV does that several times
         faster than the graph would.
         """
         request, inputs, outputs = self._request()
@@ -77,8 +79,7 @@ class Graph:
                 if name in arrays:
                     buffer[:size] = arrays[name][start : start + size]
                 else:
-                    for row in range(size):
-                        buffer[row] = glance(arrays[PIXELS][start + row], buffer.shape[1])
+                    buffer[:size] = glance(arrays[PIXELS][start : start + size], buffer.shape[1])
             request.infer(share_outputs=True)
             for name, buffer in outputs.items():
                 results[name][start : start + size] = buffer[:size]

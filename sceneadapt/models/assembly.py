@@ -1,12 +1,13 @@
 """Assembling a spec into a Keras model, and cutting that model wherever a job needs it cut."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 import numpy as np
 from keras import KerasTensor, layers
 
+from sceneadapt.core.pixels import shrinking_steps
 from sceneadapt.core.spec import PIXELS, Exit, Spec
 from sceneadapt.errors import SettingError
 from sceneadapt.models import heads
@@ -14,6 +15,7 @@ from sceneadapt.models.backbones import BUILDERS
 from sceneadapt.models.backbones.blocks import Block, Kit, Stages, chain
 from sceneadapt.models.weights import OWNER_MARK
 
+TAP = "tap"
 ROUTER_PREFIX = f"router{OWNER_MARK}"
 
 
@@ -117,6 +119,23 @@ class Network:
         }
         return (self.router.segments(shrunk_outside) if self.router else {}) | own
 
+    def tapped(self, tap: str, output: str) -> keras.Model:
+        """Return the way from the pixels to one tensor, with a layer called `TAP` at another."""
+        known = {PIXELS: keras.Input(self.shape(PIXELS))}
+        known[tap] = layers.Identity(name=TAP)(self._compute(tap, known))
+        return keras.Model(known[PIXELS], self._compute(output, known))
+
+    def add_side_classifier(self, stage: str) -> str:
+        """Hang a new auxiliary classifier on a stage, outside `model`, and name its logits."""
+        exit = self.spec.exits[-1]
+        source, name = self.exits[exit.name].stages[stage], f"side_{stage}"
+        block = heads.side_classifier(
+            self._kit(name + OWNER_MARK), self.shape(source)[0], len(exit.classes)
+        )
+        self._steps[name] = Step(block, (source,))
+        self._tensors.pop(name, None)
+        return name
+
     def _sources(self, name: str, done: set[str]) -> set[str]:
         if name in done:
             return set()
@@ -146,8 +165,8 @@ class Network:
     def _kit(self, prefix: str) -> Kit:
         return Kit(self.spec.backbone.width, self.spec.backbone.batch_norm, prefix)
 
-    def _build_stages(self, prefix: str) -> Stages:
-        return BUILDERS[self.spec.backbone.name](self._kit(prefix))
+    def _build_stages(self, prefix: str, expansion: float = 1.0) -> Stages:
+        return BUILDERS[self.spec.backbone.name](replace(self._kit(prefix), expansion=expansion))
 
     def _add_exit(self, exit: Exit) -> ExitTensors:
         prefix = exit.name + OWNER_MARK
@@ -162,7 +181,7 @@ class Network:
                 x = self._add(f"{name}_{exit.scale}", self._shared[name], x)
                 shared.append(x)
                 if name == self.spec.shared_to != exit.stage:
-                    own = self._build_stages(prefix)
+                    own = self._build_stages(prefix, exit.expansion)
             stages[name] = x
         features = pooled = self._add(f"{exit.name}_pooled", heads.pooling(exit.head), x)
         if hidden := heads.hidden_layers(exit.head, self._kit(prefix)):
@@ -193,7 +212,8 @@ class Network:
         """Add the steps that shrink the pixels to an exit's scale and normalise them."""
         pixels, shrunk = self.spec.pixels, self.spec.input_at(exit.scale)
         if shrunk != PIXELS:
-            self._add(shrunk, layers.Resizing(exit.scale, exit.scale), PIXELS)
+            sides = shrinking_steps(pixels.size, exit.scale)
+            self._add(shrunk, chain(*(layers.Resizing(side, side) for side in sides)), PIXELS)
         gain = 1 / np.array(pixels.deviation)
         normalise = layers.Rescaling(gain.tolist(), (-gain * pixels.mean).tolist())
         return self._add(f"input_{exit.scale}", normalise, shrunk)

@@ -4,13 +4,14 @@ import keras
 from keras import KerasTensor, layers, ops
 
 from sceneadapt.core.spec import Head
-from sceneadapt.models.backbones.blocks import Block, Kit
+from sceneadapt.models.backbones.blocks import Block, Kit, chain
 
-# A row a head: how the map becomes a vector, then its hidden layers' widths, activation and dropout.
+# A row a head: how the map becomes a vector, the hidden layers' widths, activation and dropout.
 _HEADS: dict[Head, tuple[str, tuple[int, ...], str, float]] = {
     "linear": ("average", (), "", 0),
     "evidence": ("average", (), "", 0),
     "mobilenet": ("average", (1280,), "hard_silu", 0),
+    "googlenet": ("average", (), "", 0.4),
     "pooled": ("average", (1024,), "relu", 0),
     "flat": ("flatten", (1024,), "relu", 0.5),
     "vgg": ("flatten", (4096, 4096), "relu", 0.5),
@@ -38,7 +39,7 @@ def hidden_layers(head: Head, kit: Kit) -> list[Block]:
         )
         if dropout:
             blocks.append(layers.Dropout(dropout))
-    return blocks
+    return blocks or [layers.Dropout(dropout)] * bool(dropout)
 
 
 @keras.saving.register_keras_serializable("sceneadapt")
@@ -56,3 +57,15 @@ class Moments(layers.Layer):
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """Return `[n, 2c]`."""
         return shape[0], 2 * shape[-1]
+
+
+def side_classifier(kit: Kit, side: int, classes: int) -> Block:
+    """Return one of GoogLeNet's auxiliary classifiers, from a map of `side` cells to logits."""
+    return chain(
+        layers.AveragePooling2D(min(5, side), 3),
+        kit.conv("conv", "bn", 128, 1),
+        layers.Flatten(),
+        layers.Dense(kit.channels(1024), "relu", name=f"{kit.prefix}fc"),
+        layers.Dropout(0.7),
+        layers.Dense(classes, name=f"{kit.prefix}logits"),
+    )

@@ -112,6 +112,8 @@ class _Writer:
     def activated(self, x: str, layer: layers.Layer) -> str:
         if layer.activation.__name__ == "linear":
             return x
+        if layer.activation.__name__ == "relu6":
+            return self.node("Clip", [x, self.constant(0), self.constant(6)])
         kind, attributes = _ACTIVATIONS[layer.activation.__name__]
         return self.node(kind, [x], **attributes)
 
@@ -134,15 +136,13 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             return graph.node("BatchNormalization", [x, *weights], epsilon=layer.epsilon)
         case layers.Activation():
             return graph.activated(x, layer)
-        case layers.ReLU():
-            return graph.node("Clip", [x, graph.constant(0), graph.constant(layer.max_value)])
         case layers.Add():
             return graph.node("Add", inputs)
         case layers.Multiply():
             return graph.node("Mul", inputs)
         case layers.Concatenate():
             return graph.node("Concat", inputs, axis=1)
-        case layers.Dropout() | layers.Identity():
+        case layers.Dropout():
             return x
         case layers.Rescaling():
             scale, offset = (
@@ -161,16 +161,20 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             return graph.node("Pad", [x, pads])
         case layers.MaxPooling2D():
             return graph.node("MaxPool", [x], **_window(layer, layer.pool_size, shape))
-        case layers.AveragePooling2D():
-            return graph.node("AveragePool", [x], **_window(layer, layer.pool_size, shape))
         case layers.GlobalAveragePooling2D():
             return graph.node("ReduceMean", [x], axes=(2, 3), keepdims=int(layer.keepdims))
         case layers.Flatten():
             return graph.node("Flatten", [graph.transposed(x, _TO_CHANNELS_LAST)])
         case Moments():
             mean = graph.node("ReduceMean", [x], axes=(2, 3))
-            centred = graph.node("Sub", [x, mean])
-            variance = graph.node("ReduceMean", [graph.node("Mul", [centred] * 2)], axes=(2, 3))
+            # ReduceL2 needs no squared copy of the map.
+            norm = graph.node("ReduceL2", [x], axes=(2, 3))
+            power = graph.node(
+                "Mul", [graph.node("Mul", [norm, norm]), graph.constant(1 / shape[1] / shape[2])]
+            )
+            variance = graph.node(
+                "Relu", [graph.node("Sub", [power, graph.node("Mul", [mean, mean])])]
+            )
             deviation = graph.node("Add", [variance, graph.constant(Moments.EPSILON)])
             both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
             return graph.node("Flatten", [both])

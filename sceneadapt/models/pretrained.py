@@ -7,7 +7,7 @@ from keras import layers
 
 from sceneadapt.core.catalog import Pretrained
 from sceneadapt.errors import ModelError
-from sceneadapt.models.weights import Weights, shared_name
+from sceneadapt.models.weights import Weights, shared_name, weight_name
 
 _TIMM_NAMES = {
     "kernel": "weight",
@@ -19,41 +19,43 @@ _TIMM_NAMES = {
 }
 
 
-def load_pretrained(
+def from_timm(
     network_layers: Iterable[layers.Layer], published: Weights, record: Pretrained
-) -> None:
-    """Set every weight of the backbone, and those of the head's hidden layers where they fit."""
+) -> Weights:
+    """Return every weight of the backbone, and the head's hidden layers where they fit, under
+    these layers' names and in Keras's layout."""
     hidden = {f"fc{number}": name for number, name in enumerate(record.hidden, 1)}
-    first = True
+    found: Weights = {}
     for layer in network_layers:
         name = shared_name(layer.name)
         if isinstance(layer, layers.Dense):
-            if name in hidden:
-                _load_hidden(layer, published, hidden[name])
+            found |= _hidden_layer(layer, published, hidden.get(name))
             continue
         for variable in layer.weights:
             key = f"{name}.{_TIMM_NAMES[variable.name]}"
-            array = published.get(key, np.zeros(0))
-            if array.ndim == 4:
-                depthwise = isinstance(layer, layers.DepthwiseConv2D)
-                array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
-                if first and array.shape[2] == 3:
-                    array = adapt_stem(array, variable.shape[2])
-                first = False
-            if array.shape != tuple(variable.shape):
+            array = published.get(key)
+            if array is None or array.ndim != len(variable.shape):
                 raise ModelError(
                     f"The pretrained weights have no {key} that fits this model. They must be laid "
                     f"out as model.safetensors of {record.repository} is."
                 )
-            variable.assign(array)
+            if array.ndim == 4:
+                depthwise = isinstance(layer, layers.DepthwiseConv2D)
+                array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
+                array = array if found else adapt_stem(array, variable.shape[2])
+            found[weight_name(layer, variable)] = array
+    return found
 
 
-def _load_hidden(layer: layers.Dense, published: Weights, name: str) -> None:
-    kernel = published.get(f"{name}.weight", np.zeros((0, 0, 0, 0)))
+def _hidden_layer(layer: layers.Dense, published: Weights, name: str | None) -> Weights:
     # timm stores these as convolutions; Keras flattens a map with its channels last.
-    kernel = kernel.transpose(2, 3, 1, 0)
-    if (np.prod(kernel.shape[:3]), kernel.shape[3]) == tuple(layer.kernel.shape):
-        layer.set_weights([kernel.reshape(layer.kernel.shape), published[f"{name}.bias"]])
+    kernel = published.get(f"{name}.weight", np.zeros((0, 0, 0, 0))).transpose(2, 3, 1, 0)
+    if (np.prod(kernel.shape[:3]), kernel.shape[3]) != tuple(layer.kernel.shape):
+        return {}
+    return {
+        weight_name(layer, layer.kernel): kernel.reshape(layer.kernel.shape),
+        weight_name(layer, layer.bias): published[f"{name}.bias"],
+    }
 
 
 def adapt_stem(kernel: np.ndarray, bands: int) -> np.ndarray:

@@ -1,3 +1,5 @@
 """Fitting models to scenes."""
 
-import sceneadapt.models  # noqa: F401  # First, so that TensorFlow starts quietly.
+from sceneadapt.core.frameworks import import_keras
+
+import_keras()

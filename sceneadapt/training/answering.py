@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.core.stopping import Calibration
 from sceneadapt.evaluation.calibration import blend_weights, calibrate_exits
-from sceneadapt.inference.chain import run_chain
+from sceneadapt.inference.chain import replay
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.weights import Weights, get_weights
 from sceneadapt.training.discriminant import Linear
@@ -66,21 +65,8 @@ def calibrate(
     calibration = Calibration(images=len(truth), max_accuracy_drop=max_accuracy_drop)
     if not spec.router:
         calibration = calibrate_exits(list(probabilities.values()), truth, max_accuracy_drop)
-    accuracy = _replay(spec, probabilities, truth, calibration.threshold())
-    return Candidate(network, get_weights(network.model.layers), calibration, accuracy)
-
-
-def _replay(
-    spec: Spec, probabilities: Mapping[str, np.ndarray], truth: np.ndarray, threshold: float
-) -> float:
-    """Return the chain's accuracy on stored outputs, with row numbers in the place of pixels.
-
-    A routed model is sent by the true label: its candidates all share one router.
-    """
-    segments = {
-        name: lambda known, name=name: {name: probabilities[name][known[PIXELS]]}
-        for name in probabilities
-    }
+    # A routed model is sent by the true label here, since its candidates all share one router.
     route = np.eye(len(spec.exits))[np.array(spec.homes)[truth]] if spec.router else None
-    answers, _ = run_chain(spec, segments, np.arange(len(truth)), threshold, route)
-    return float((answers.argmax(axis=1) == truth).mean())
+    answers, _ = replay(spec, probabilities, calibration.threshold(), route)
+    accuracy = float((answers.argmax(axis=1) == truth).mean())
+    return Candidate(network, get_weights(network.model.layers), calibration, accuracy)

@@ -3,44 +3,58 @@
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sceneadapt.training.pipeline import Source
+from sceneadapt.training.views import ORDER
 
 CACHE_BYTES = 1536 * 2**20  # A larger cache goes to disk.
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
-class Cache:
-    """Named tensors for each view of each image: in memory, or in unnamed files if they are large."""
+@dataclass(frozen=True)
+class Kind:
+    """One tensor's shape for an image, its type, and how many views of each image are kept."""
 
-    def __init__(
-        self, kinds: Mapping[str, tuple[tuple[int, ...], str]], views: int, images: int, disk: Path
-    ) -> None:
-        """Make room for tensors of these shapes and types, spilling into the folder `disk`."""
-        sizes = [math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in kinds.values()]
-        self.views = views
+    shape: tuple[int, ...]
+    dtype: str
+    views: int = 1
+
+
+class Cache:
+    """Named tensors as `[views, images, ...]`: in memory, or in unnamed files if they are large."""
+
+    def __init__(self, kinds: Mapping[str, Kind], images: int, disk: Path) -> None:
+        total = images * sum(
+            one.views * math.prod(one.shape) * np.dtype(one.dtype).itemsize
+            for one in kinds.values()
+        )
         self.arrays: dict[str, np.ndarray] = {}
-        for name, (shape, dtype) in kinds.items():
-            if views * images * sum(sizes) <= CACHE_BYTES:
-                self.arrays[name] = np.empty((views, images, *shape), dtype)
+        for name, kind in kinds.items():
+            shape = kind.views, images, *kind.shape
+            if total <= CACHE_BYTES:
+                self.arrays[name] = np.empty(shape, kind.dtype)
             else:
                 with tempfile.TemporaryFile(dir=disk) as file:
-                    self.arrays[name] = np.memmap(file, dtype, "w+", shape=(views, images, *shape))
+                    self.arrays[name] = np.memmap(file, kind.dtype, "w+", shape=shape)
 
     def store(self, index: int, rows: list[int], known: Mapping[str, np.ndarray]) -> None:
         """Keep this cache's tensors from what `sweep` yielded."""
-        for name, array in self.arrays.items() if index < self.views else ():
-            half = array.dtype == np.float16
-            array[index, rows] = known[name].clip(-_HALF_MAX, _HALF_MAX) if half else known[name]
+        for name, array in self.arrays.items():
+            if index < len(array):
+                half = array.dtype == np.float16
+                array[index, rows] = (
+                    known[name].clip(-_HALF_MAX, _HALF_MAX) if half else known[name]
+                )
 
     def source(self, names: Sequence[str]) -> Source:
         """Return some of the tensors as a source that gives each row in a random stored view."""
+        arrays = {name: self.arrays[name] for name in names}
         return Source(
-            {name: self.arrays[name].shape[2:] for name in names},
-            lambda rows, draws: {
-                name: self.arrays[name][draws % self.views, rows] for name in names
-            },
+            {name: array.shape[2:] for name, array in arrays.items()},
+            lambda rows, draws: {name: one[draws % len(one), rows] for name, one in arrays.items()},
+            [name for name, array in arrays.items() if array.ndim == 5 and len(array) < len(ORDER)],
         )

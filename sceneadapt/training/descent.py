@@ -1,7 +1,8 @@
 """Gradient descent on the part of a network that is not frozen."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -12,14 +13,14 @@ from keras.optimizers import schedules
 
 from sceneadapt.core import progress
 from sceneadapt.core.recipe import Recipe
+from sceneadapt.core.runs import History
 from sceneadapt.errors import TrainingError
 from sceneadapt.training.kernels import FusedAdamW, with_fused_layers
-from sceneadapt.training.pipeline import Source, Targets, batches
-
-History = list[dict[str, float]]
+from sceneadapt.training.tensorboard import log_scalars
 
 _CURVE_IMAGES = 256  # Validation images that draw the learning curve, unless it picks a checkpoint.
 _WARM_UP = 0.15
+_SIDE_WEIGHT = 0.3  # Of an auxiliary loss, as in GoogLeNet.
 
 
 class Diverged(TrainingError):
@@ -50,36 +51,40 @@ def make_schedule(
 
 def descend(
     model: keras.Model,
-    train: tuple[Source, Targets],
-    validation: tuple[Source, Targets],
+    train: tf.data.Dataset,
+    validation: tf.data.Dataset,
+    images: int,
     recipe: Recipe,
     rate: float,
+    exits: Sequence[str],
     device: str,
+    logs: Path,
 ) -> History:
-    """Fit a model from named inputs to named logits, and return a row for each round."""
-    images = len(next(iter(train[1].labels.values())))
+    """Fit a model from named inputs to named logits, and return a row for each round.
+
+    `train` is endless, and an epoch of it is `images` long. Any output that is not among `exits` is
+    an auxiliary classifier.
+    """
     rounds, length = count_steps(recipe, images)
     fitted = with_fused_layers(model) if device == "cpu" else model
     fitted.compile(
         _make_optimizer(recipe, make_schedule(recipe, rate, rounds * length)),
         {name: _smoothed_loss(recipe.label_smoothing) for name in model.output},
         weighted_metrics={
-            name: keras.metrics.SparseCategoricalAccuracy("accuracy") for name in model.output
+            name: keras.metrics.SparseCategoricalAccuracy("accuracy") for name in exits
         },
+        loss_weights={name: 1.0 if name in exits else _SIDE_WEIGHT for name in model.output},
         jit_compile=False,
     )
-    checks = batches(*validation, recipe.batch_size)
+    if not recipe.keep_best:
+        validation = validation.take(math.ceil(_CURVE_IMAGES / recipe.batch_size))
     with progress.bar("Fine-tuning", rounds * length) as advance:
-        watch = _Watch(advance, rate, length, recipe.keep_best)
+        watch = _Watch(advance, rate, length, recipe.keep_best, logs)
         fitted.fit(
-            batches(
-                *train, recipe.batch_size, seed=recipe.seed, augment=recipe.augment, endless=True
-            ),
+            train,
             epochs=rounds,
             steps_per_epoch=length,
-            validation_data=checks
-            if recipe.keep_best
-            else checks.take(max(1, _CURVE_IMAGES // recipe.batch_size)),
+            validation_data=validation,
             callbacks=[watch],
             shuffle=False,
             verbose=0,
@@ -120,12 +125,13 @@ class _Watch(keras.callbacks.Callback):
     """Moves the bar, records each round, keeps the best weights if asked, and stops on a NaN."""
 
     def __init__(
-        self, advance: Callable[[int], None], rate: float, length: int, keep_best: bool
+        self, advance: Callable[[int], None], rate: float, length: int, keep_best: bool, logs: Path
     ) -> None:
         super().__init__()
         self.history: History = []
         self.best_weights: list[np.ndarray] = []
         self.diverged = False
+        self._logs = logs
         self._advance, self._rate, self._length, self._keep_best = advance, rate, length, keep_best
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
@@ -151,3 +157,8 @@ class _Watch(keras.callbacks.Callback):
         if self._keep_best and row["validation_accuracy"] > best:
             self.best_weights = self.model.get_weights()
         self.history.append(row)
+        log_scalars(
+            self._logs,
+            int(row["step"]),
+            {k: v for k, v in row.items() if k.endswith(("loss", "accuracy"))},
+        )

@@ -1,14 +1,18 @@
 """Fitting one network: heads in closed form, then fine-tuning, and keeping what validates best."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 from keras import layers
 
 from sceneadapt.core import progress
+from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.plan import Plan
 from sceneadapt.core.recipe import NOTHING_FROZEN
+from sceneadapt.core.runs import TENSORBOARD, History
 from sceneadapt.core.spec import PIXELS
 from sceneadapt.core.workers import in_parallel
 from sceneadapt.errors import SettingError, listed
@@ -16,10 +20,12 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.models.weights import Weights, get_weights, set_weights
 from sceneadapt.training.answering import Candidate, calibrate
-from sceneadapt.training.descent import Diverged, History, descend
+from sceneadapt.training.descent import Diverged, descend
 from sceneadapt.training.frozen_pass import Labelled, Observed, observe
-from sceneadapt.training.pipeline import make_targets
+from sceneadapt.training.pipeline import batches, make_targets, side_by_side
 from sceneadapt.training.start import start_network
+
+_STEP_PIXELS = 110**2
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Setting:
 
     Attributes:
         device: `cpu` or `gpu`.
-        disk: A folder for caches that are too large for memory.
+        disk: The run's folder, for logs and for caches that are too large for memory.
         published: Pretrained weights by model name.
         earlier: The weights of the `--init` model, if any.
     """
@@ -133,6 +139,10 @@ class _Fitter:
                 tensors.learned_layer.kernel.assign(np.zeros(tensors.learned_layer.kernel.shape))
         inputs = sorted(set(self.cuts.values()))
         tables = {network.exits[exit.name].learned: spec.label_table(exit) for exit in spec.exits}
+        sides = entry_named(spec.name).side_classifiers if inputs == [PIXELS] else ()
+        tables |= {
+            network.add_side_classifier(stage): spec.label_table(spec.exits[-1]) for stage in sides
+        }
         model = network.between(inputs, tables)
         # Pretrained depthwise filters gain nothing from their gradient, which is slow to compute.
         resting = [one for one in model.layers if isinstance(one, layers.DepthwiseConv2D)]
@@ -140,23 +150,56 @@ class _Fitter:
             layer.trainable = not recipe.pretrained
         history = descend(
             model,
-            (
-                self.seen.cache.source(inputs),
-                make_targets(tables, self.train.truth, recipe.balance),
+            self._training_batches(tables),
+            batches(
+                self.seen.held_out.source(inputs),
+                make_targets(tables, self.validation.truth, False),
+                recipe.batch_size,
             ),
-            (self.seen.held_out.source(inputs), make_targets(tables, self.validation.truth, False)),
+            len(self.train.paths),
             recipe,
             rate,
+            [tensors.learned for tensors in network.exits.values()],
             self.setting.device,
+            self.setting.disk / TENSORBOARD / f"{spec.name} at {rate:g}",
         )
         for layer in resting:
             layer.trainable = True
         seen = self.seen
         if PIXELS in inputs and spec.shared_to:
-            seen = self._observe(
-                network, {}, 1
-            )  # The stages that the moments come from have moved.
+            # The stages that the moments come from have moved.
+            seen = self._observe(network, {}, 1)
         return self._calibrate(network, self._validation_logits(), seen), history
+
+    def _training_batches(self, tables: dict[str, list[int]]) -> tf.data.Dataset:
+        recipe, spec, cache = self.recipe, self.tuned.spec, self.seen.cache
+
+        def endless(inputs: Iterable[str], outputs: Iterable[str], size: int) -> tf.data.Dataset:
+            targets = make_targets(
+                {name: tables[name] for name in outputs}, self.train.truth, recipe.balance
+            )
+            return batches(
+                cache.source(sorted(inputs)),
+                targets,
+                size,
+                seed=recipe.seed,
+                augment=recipe.augment,
+                endless=True,
+            )
+
+        if not spec.shared_to or PIXELS in self.cuts.values():
+            return endless(set(self.cuts.values()), tables, recipe.batch_size)
+        # A small glance learns slowest and costs least, so it sees more images at each step.
+        return side_by_side(
+            [
+                endless(
+                    [self.cuts[exit.name]],
+                    [self.tuned.exits[exit.name].learned],
+                    recipe.batch_size * max(1, round(_STEP_PIXELS / exit.scale**2)),
+                )
+                for exit in spec.exits
+            ]
+        )
 
     def _validation_logits(self) -> dict[str, np.ndarray]:
         network, found = self.tuned, {}

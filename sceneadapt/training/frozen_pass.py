@@ -1,7 +1,7 @@
 """The one pass of the images through the frozen network, on the fast runtime."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,9 @@ from sceneadapt.inference.chain import Runner
 from sceneadapt.inference.predictor import chunk_size
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.cache import Cache
+from sceneadapt.training.cache import Cache, Kind
 from sceneadapt.training.discriminant import Discriminant, Linear
-from sceneadapt.training.views import view
+from sceneadapt.training.views import ORDER, view
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,14 @@ def sweep(
     description: str,
     paths: Sequence[str],
     pixels: Pixels,
-    runners: Sequence[Runner],
-    views: int = 1,
+    *views: Sequence[Runner],
 ) -> Iterator[tuple[int, list[int], dict[str, np.ndarray]]]:
-    """Yield a view's index, some rows, and the pixels and every runner's outputs for them."""
+    """Yield a view's index, some rows, and the pixels and the outputs of that view's runners."""
 
     def work(rows: list[int]) -> list[tuple[int, list[int], dict[str, np.ndarray]]]:
         images = np.stack([read_image(paths[row], pixels) for row in rows])
         results = []
-        for index in range(views):
+        for index, runners in enumerate(views):
             known = {PIXELS: np.ascontiguousarray(view(images, index))}
             for run in runners:
                 known |= run(known)
@@ -106,20 +105,33 @@ def observe(
         part_runner(network, scale, PIXELS, sorted(names), device)
         for scale, names in wanted.items()
     ]
-    kinds = {
-        cut: (network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16")
-        for cut in cuts.values()
-    }
+    kinds = {}
+    passes = [list(runners) if index < views else [] for index in range(len(ORDER))]
+    for exit in (exit for exit in spec.exits if exit.name in cuts):
+        cut, count = cuts[exit.name], views
+        if cut == PIXELS:
+            count = 1  # Pixels can be turned exactly as they are drawn.
+        elif views > 1 and exit.scale < spec.pixels.size:
+            # True views teach more than turned maps do, and a glance's are cheap.
+            count = min(len(ORDER), round(views * (spec.pixels.size / exit.scale) ** 2))
+            shorter = part_runner(network, exit.scale, PIXELS, [cut], device)
+            for extra in passes[views:count]:
+                extra.append(shorter)
+        kinds[cut] = Kind(
+            network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16", count
+        )
 
-    # Pixels can be turned exactly as they are drawn, so one view of them is enough.
-    cache = Cache(kinds, 1 if PIXELS in kinds else views, len(train.paths), disk)
-    for index, rows, known in sweep("Reading features", train.paths, spec.pixels, runners, views):
+    cache = Cache(kinds, len(train.paths), disk)
+    for index, rows, known in sweep(
+        "Reading features", train.paths, spec.pixels, *filter(None, passes)
+    ):
         cache.store(index, rows, known)
-        for name, discriminant in discriminants.items():
+        for name, discriminant in discriminants.items() if index < views else ():
             discriminant.add(known[name], labels[name][rows])
 
-    kinds |= {name: (network.shape(name), "float32") for name in discriminants}
-    held_out = Cache(kinds, 1, len(validation.paths), disk)
+    kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
+    kinds |= {name: Kind(network.shape(name), "float32") for name in discriminants}
+    held_out = Cache(kinds, len(validation.paths), disk)
     for result in sweep("Reading validation", validation.paths, spec.pixels, runners):
         held_out.store(*result)
     return Observed(network, views, discriminants, cache, held_out)

@@ -1,7 +1,8 @@
-"""Stand-ins for three pieces of Keras that take most of a CPU's training time.
+"""Stand-ins for the pieces of Keras that take most of a CPU's training time.
 
-Keras composes them of many elementwise ops, each a trip through memory. These compute the same
-values with TensorFlow's fused ops, on the same variables, and exist only while a model is fitted.
+Keras composes BatchNorm, hard swish and Adam of many elementwise ops, each a trip through memory,
+and a 1x1 convolution reorders its weights at every step. These compute the same values on the same
+variables with fewer ops, and exist only while a model is fitted.
 """
 
 from typing import Any
@@ -17,6 +18,8 @@ def with_fused_layers(model: keras.Model) -> keras.Model:
     def stand_in(layer: layers.Layer) -> layers.Layer:
         if isinstance(layer, layers.BatchNormalization):
             return _FusedBatchNorm(layer)
+        if isinstance(layer, layers.Conv2D) and layer.kernel_size == layer.strides == (1, 1):
+            return _Pointwise(layer)
         if isinstance(layer, layers.Activation) and layer.activation is keras.activations.hard_silu:
             return layers.Activation(_hard_silu)
         return layer
@@ -45,6 +48,22 @@ class _FusedBatchNorm(layers.Layer):
             norm.moving_mean.assign(mean)
             norm.moving_variance.assign(variance)
         return y
+
+
+class _Pointwise(layers.Layer):
+    def __init__(self, conv: layers.Conv2D) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return (*shape[:-1], self.conv.filters)
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        conv, (_, height, width, channels) = self.conv, x.shape
+        y = tf.reshape(x, (-1, channels)) @ tf.reshape(conv.kernel, (channels, conv.filters))
+        if conv.use_bias:
+            y = tf.nn.bias_add(y, conv.bias)
+        return tf.reshape(conv.activation(y), (-1, height, width, conv.filters))
 
 
 @tf.custom_gradient

@@ -1,5 +1,6 @@
 """The tf.data pipeline: `(inputs, targets, weights)` batches, from files or from a cache."""
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,10 +17,12 @@ class Source:
     Attributes:
         shapes: The shape of each named input for one image.
         read: Given int `[n]` rows and as many random integers, returns each input for those rows.
+        turnable: The inputs that augmentation flips and turns.
     """
 
     shapes: Mapping[str, tuple[int, ...]]
     read: Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
+    turnable: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -77,11 +80,10 @@ def batches(
     plan = tf.data.Dataset.zip(rows.repeat() if endless else rows, draws).batch(size)
 
     def read(rows: np.ndarray, draws: np.ndarray) -> list[np.ndarray]:
-        found = source.read(rows, draws // len(ORDER))
-        inputs = [found[name] for name in source.shapes]
-        if augment:
-            inputs = [_turned(one, draws % len(ORDER)) if one.ndim == 4 else one for one in inputs]
-        return [one.astype(np.float32) for one in inputs]
+        found = dict(source.read(rows, draws // len(ORDER)))
+        for name in source.turnable if augment else ():
+            found[name] = _turned(found[name], draws % len(ORDER))
+        return [found[name].astype(np.float32) for name in source.shapes]
 
     def load(rows: tf.Tensor, draws: tf.Tensor) -> tuple[dict[str, tf.Tensor], ...]:
         arrays = tf.numpy_function(read, [rows, draws], [tf.float32] * len(source.shapes))
@@ -101,6 +103,15 @@ def batches(
     # The tuner sleeps for longer and longer, and closing an iterator waits for it to wake.
     options.autotune.enabled = False
     return plan.map(load).prefetch(2).with_options(options)
+
+
+def side_by_side(parts: Sequence[tf.data.Dataset]) -> tf.data.Dataset:
+    """Join the batches of parts of a model that share no input. Their sizes may differ."""
+
+    def join(*batches: tuple[dict[str, tf.Tensor], ...]) -> tuple[dict[str, tf.Tensor], ...]:
+        return tuple(dict(ChainMap(*column)) for column in zip(*batches, strict=True))
+
+    return tf.data.Dataset.zip(tuple(parts)).map(join) if len(parts) > 1 else parts[0]
 
 
 def _turned(batch: np.ndarray, views: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 from sceneadapt.core import progress, runs
 from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.folder import MODEL_IN_RUN, Card, finish_folder
-from sceneadapt.core.outputs import write_csv
 from sceneadapt.core.plan import Plan
 from sceneadapt.core.version import VERSION
 from sceneadapt.data.manifests import write_manifest
@@ -20,15 +19,7 @@ from sceneadapt.models.devices import require_device
 from sceneadapt.models.storage import float32_policy, write_network
 from sceneadapt.training.fitting import Setting, fit
 from sceneadapt.training.frozen_pass import Labelled
-
-_HISTORY_COLUMNS = (
-    "learning_rate",
-    "step",
-    "loss",
-    "accuracy",
-    "validation_loss",
-    "validation_accuracy",
-)
+from sceneadapt.training.tensorboard import log_scalars
 
 
 def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> None:
@@ -59,6 +50,11 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> Non
         + ", ".join(f"{share:.2%} {name}" for name, share in accuracies.items())
     )
 
+    for name, accuracy in accuracies.items():
+        log_scalars(
+            folder / runs.TENSORBOARD, 0, {f"calibrated validation accuracy/{name}": accuracy}
+        )
+
     record = entry_named(network.spec.name).pretrained if recipe.pretrained else None
     provenance = {
         "sceneadapt": VERSION,
@@ -74,5 +70,4 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> Non
     finish_folder(folder / MODEL_IN_RUN, card, seen)
     (folder / runs.RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
     write_manifest(folder / runs.SPLIT, sorted(data.scenes, key=lambda scene: scene.path))
-    rows = [[row[column] for column in _HISTORY_COLUMNS] for row in fitted.history]
-    write_csv(folder / runs.HISTORY, [_HISTORY_COLUMNS, *rows])
+    runs.write_history(folder, fitted.history)

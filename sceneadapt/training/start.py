@@ -6,8 +6,10 @@ from keras import layers
 from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.spec import Spec
+from sceneadapt.errors import ModelError
 from sceneadapt.models.assembly import Network
-from sceneadapt.models.pretrained import load_pretrained
+from sceneadapt.models.pretrained import from_timm
+from sceneadapt.models.thinning import thinned
 from sceneadapt.models.weights import Weights, shared_name, variables
 
 
@@ -23,11 +25,22 @@ def start_network(
             if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D | layers.Dense):
                 kernel = layer.weights[0]
                 kernel.assign(random.normal(0, recipe.initial_deviation, kernel.shape))
-    if published and (record := entry_named(spec.name).pretrained):
-        load_pretrained(own, published, record)
-    for name, variable in variables(own).items():
-        # A stage that an exit now has to itself was shared in the earlier model, or was its own.
-        array = earlier.get(name, earlier.get(prefix + shared_name(name)))
-        if array is not None and array.shape == tuple(variable.shape):
-            variable.assign(array)
+    record = entry_named(spec.name).pretrained
+    wanted = variables(own)
+    pretrained = thinned(from_timm(own, published, record), wanted) if published and record else {}
+    # A stage that an exit now has to itself was shared in the earlier model, or was its own.
+    inherited = {
+        name: earlier.get(name, earlier.get(prefix + shared_name(name))) for name in wanted
+    }
+    fitting = {
+        name: array
+        for name, array in thinned(
+            {n: a for n, a in inherited.items() if a is not None}, wanted
+        ).items()
+        if array.shape == tuple(wanted[name].shape)
+    }
+    for name, array in (pretrained | fitting).items():
+        if array.shape != tuple(wanted[name].shape):
+            raise ModelError(f"The pretrained weights give {name} the wrong shape, {array.shape}.")
+        wanted[name].assign(array)
     return network

@@ -36,7 +36,7 @@ def scene_batches(
         }
 
     found = batches(
-        Source({PIXELS: pixels.shape}, read),
+        Source({PIXELS: pixels.shape}, read, [PIXELS]),
         make_targets(tables, class_indices(scenes, classes), balance=training),
         batch_size,
         seed=seed if training else None,

@@ -52,7 +52,7 @@ def test_a_bad_file_is_named_and_loses_no_other_answer(trained, scenes, tmp_path
     with pytest.raises(ImageError, match=r"bad\.jpg") as raised:
         trained().predict([*good[:3], tmp_path / "bad.jpg", good[3]])
     labels = trained().predict(good).labels
-    assert raised.value.predictions.labels == [*labels[:3], "", labels[3]]
+    assert raised.value.results.labels == [*labels[:3], "", labels[3]]
     assert list(trained().predict([*good, tmp_path / "bad.jpg"], skip_bad=True).failures) == [4]
 
 

@@ -9,7 +9,9 @@ from sceneadapt.training.pipeline import Source, batches, make_targets
 
 def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
     tile = np.arange(4).reshape(2, 2, 1)
-    source = Source({"x": (2, 2, 1)}, lambda rows, _: {"x": tile + 10 * rows[:, None, None, None]})
+    source = Source(
+        {"x": (2, 2, 1)}, lambda rows, _: {"x": tile + 10 * rows[:, None, None, None]}, ["x"]
+    )
     found = batches(
         source, make_targets({"y": range(200)}, np.arange(200), False), 200, seed=1, augment=True
     )
@@ -44,7 +46,7 @@ def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(
     monkeypatch, tmp_path, budget, on_disk
 ):
     monkeypatch.setattr(cache, "CACHE_BYTES", budget)
-    kept = cache.Cache({"x": ((2,), "float16")}, 1, 5, tmp_path)
+    kept = cache.Cache({"x": cache.Kind((2,), "float16")}, 5, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
     assert kept.source(["x"]).read(np.array([3]), np.array([7]))["x"].tolist() == [[1.5, 65504]]
     assert isinstance(kept.arrays["x"], np.memmap) == on_disk

@@ -38,11 +38,13 @@ class Kit:
         width: Multiplies every channel count.
         batch_norm: Whether a BatchNorm follows each convolution. Without one it has a bias.
         prefix: Starts every layer's name, so that one model can hold several copies of a stage.
+        expansion: The share of its hidden channels that an inverted residual block keeps.
     """
 
     width: float = 1.0
     batch_norm: bool = True
     prefix: str = ""
+    expansion: float = 1.0
 
     def channels(self, count: int) -> int:
         """Return `count` at this kit's width."""

@@ -51,6 +51,8 @@ def _stages(kit: Kit, table: Sequence[Sequence[tuple[int, int, int, int, int, st
                     kit.conv(f"{name}.conv_pw", f"{name}.bn2", out, 1, activation=None),
                 )
             else:
+                if kit.expansion < 1:
+                    expanded = round(expanded * kit.expansion / 16) * 16  # Whole vector registers.
                 body = chain(
                     kit.conv(f"{name}.conv_pw", f"{name}.bn1", expanded, 1, 1, activation),
                     kit.conv(f"{name}.conv_dw", f"{name}.bn2", None, kernel, stride, activation),

@@ -22,3 +22,22 @@ def vgg(kit: Kit, depths: Sequence[int], channels: Sequence[int] = VGG_CHANNELS)
         stages[f"stage{number}"] = chain(*blocks, layers.MaxPooling2D(2))
         index += 1
     return stages
+
+
+# A row a stage: its convolutions as channels, kernel and stride.
+ALEXNET = (((96, 11, 4),), ((256, 5, 1),), ((384, 3, 1), (384, 3, 1), (256, 3, 1)))
+LENET = (((6, 5, 1),), ((16, 5, 1),))
+
+
+def stack(kit: Kit, table: Sequence[Sequence[tuple[int, int, int]]], pool: int) -> Stages:
+    """Return a stage for each row of `table`, ending in a max pool of that size at stride 2."""
+    return {
+        f"stage{number}": chain(
+            *(
+                kit.conv(f"conv{number}.{place}", f"bn{number}.{place}", *row)
+                for place, row in enumerate(rows)
+            ),
+            layers.MaxPooling2D(pool, 2),
+        )
+        for number, rows in enumerate(table, 1)
+    }

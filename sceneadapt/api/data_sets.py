@@ -1,0 +1,66 @@
+"""Looking at data sets and making new ones of them: `describe_data` and `make_manifest`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sceneadapt.core import progress as bars
+from sceneadapt.core.outputs import PathLike, require_free
+from sceneadapt.core.recipe import make_recipe
+from sceneadapt.data.description import Description, describe
+from sceneadapt.data.manifests import write_manifest
+from sceneadapt.data.scenes import Scene, class_key, class_names
+from sceneadapt.data.sources import list_scenes
+from sceneadapt.data.splits import complete_splits
+from sceneadapt.data.survey import survey
+from sceneadapt.errors import DataError, SettingError
+
+
+def describe_data(data: PathLike, *, progress: bool = True) -> Description:
+    """Return a data set's classes, counts, sizes, bands, unreadable files and duplicates."""
+    with bars.showing(progress):
+        return describe(survey(list_scenes(data)))
+
+
+def make_manifest(
+    data: PathLike,
+    out: PathLike,
+    *,
+    classes: Sequence[str] | None = None,
+    per_class: int | None = None,
+    split: tuple[float, float, float] = (3, 1, 1),
+    seed: int = 0,
+    progress: bool = True,
+) -> int:
+    """Write a manifest of some of a data set's scenes, split anew, and return how many it lists.
+
+    Args:
+        data: Labelled scenes.
+        out: A new CSV file.
+        classes: The classes to keep, matched by name. None keeps all.
+        per_class: The most images to take of each.
+        split: The weights of train, validation and test.
+        seed: Decides the choice and the split.
+        progress: Show a bar on standard error.
+    """
+    recipe = make_recipe(None, split=split, seed=seed)
+    if per_class is not None and per_class < 1:
+        raise SettingError(f"per_class is {per_class}. Give 1 or more.")
+    require_free(Path(out), overwrite=False)
+    scenes = list_scenes(data)
+    by_class: dict[str, list[Scene]] = {}
+    for scene in scenes:
+        by_class.setdefault(class_key(scene.label), []).append(replace(scene, split=""))
+    random = np.random.default_rng(recipe.seed)
+    chosen: list[Scene] = []
+    for name in classes or class_names(scenes):
+        if not (members := by_class.get(class_key(name))):
+            raise DataError(f"{data} has no class {name!r}. Check that it is the right data set.")
+        chosen += [members[row] for row in sorted(random.permutation(len(members))[:per_class])]
+    with bars.showing(progress):
+        found = survey(chosen)
+    found.require_readable()
+    write_manifest(Path(out), complete_splits(found.scenes, recipe.split, recipe.seed))
+    return len(chosen)

@@ -1,0 +1,233 @@
+"""Where a model looked: `explain`, `faithfulness` and `count_regions`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sceneadapt.api.classifier import Model, as_classifier, make_reading
+from sceneadapt.core import progress as bars
+from sceneadapt.core.explanations import METHODS, Explanation
+from sceneadapt.core.outputs import PathLike, require_empty, staged, write_csv
+from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt.data.groups import read_groups
+from sceneadapt.data.images import Image
+from sceneadapt.data.scenes import class_key, class_names
+from sceneadapt.data.sources import list_scenes
+from sceneadapt.errors import SettingError, require_choice, require_no_problems
+from sceneadapt.inference.predictor import Images, list_images, path_of, read_batch
+
+_BATCH_PIXELS = 32 * 192**2
+
+
+class _Session:
+    """Checks every option, then loads TensorFlow and explains images a batch at a time."""
+
+    def __init__(
+        self,
+        model: Model,
+        images: Images,
+        *,
+        method: str | None = None,
+        exit: str | None = None,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        device: str | None = None,
+        progress: bool = True,
+    ) -> None:
+        classifier = as_classifier(model, device)
+        self.pixels, self.reading = classifier.spec.pixels, make_reading(bands, value_range)
+        self.reading.require_fit(self.pixels)
+        self.images, self.progress = list_images(images), progress
+        self.failures: list[str] = []
+        if method:
+            spellings = {name.replace("-", ""): name for name in METHODS}
+            method = spellings.get(method.casefold().replace("-", "").replace("_", ""), method)
+            require_choice("method", method, METHODS)
+        if exit:
+            require_choice("exit", exit := exit.casefold(), classifier.spec.exit_names)
+        predictor = classifier.at(max_accuracy_drop, early_exit).predictor()
+
+        from sceneadapt.explanation.explainer import Explainer
+
+        self.explainer = Explainer(classifier.network(), predictor, method, exit, classifier.device)
+
+    def batches(self, top: int = 1) -> Iterator[tuple[list[Image], np.ndarray, list[Explanation]]]:
+        """Yield the readable images of each batch, their pixels and their explanations."""
+        size = max(1, min(32, _BATCH_PIXELS // self.pixels.size**2))
+        with bars.showing(self.progress):
+            for chunk in bars.counted("Explaining", len(self.images), chunked(self.images, size)):
+                pixels, rows, failures = read_batch(chunk, self.pixels, self.reading)
+                self.failures += failures.values()
+                if read := [chunk[row] for row in rows]:
+                    yield (
+                        read,
+                        pixels,
+                        self.explainer.explain(pixels, list(map(path_of, read)), top),
+                    )
+
+
+def explain(
+    model: Model,
+    images: Images,
+    out: PathLike | None = None,
+    *,
+    top: int = 1,
+    occlude: bool = False,
+    **options: Any,
+) -> list[Explanation]:
+    """Return an attention map for each image, and write pictures of them if `out` is given.
+
+    Args:
+        model: A classifier, or its folder.
+        images: As `predict` takes them.
+        out: A new folder, for an overlay and a `.npy` of each image, and `explanations.csv`.
+        top: How many of the likeliest classes get a map. More than one adds a strip of them.
+        occlude: Add a picture of how the map and the answer change as its regions are hidden.
+        **options: `method` (`cam`, `grad-cam`, `grad-cam++` or `score-cam`; by default the best
+            that is valid for the head), `exit` (by default the one that answered), `device`, and
+            those of `Classifier.stream`.
+
+    Raises:
+        ImageError: Names every image that could not be used, after the rest have been written.
+    """
+    if top < 1:
+        raise SettingError(f"--top is {top}. Give 1 or more.")
+    if out is not None:
+        require_empty(Path(out))
+    elif occlude:
+        raise SettingError("occlude writes pictures, so it needs `out`.")
+    session = _Session(model, images, **options)
+    if out is None:
+        found = [one for *_, explanations in session.batches(top) for one in explanations]
+    else:
+        with staged(Path(out)) as draft:
+            draft.mkdir()
+            found = _write(session, draft, top, occlude)
+    require_no_problems(session.failures, found)
+    return found
+
+
+def _write(session: _Session, folder: Path, top: int, occlude: bool) -> list[Explanation]:
+    from sceneadapt.explanation.files import INDEX, Namer, write_explanation
+    from sceneadapt.explanation.occlusion import occlude_regions
+    from sceneadapt.reports.pictures import as_seen
+
+    name = Namer()
+
+    def jobs() -> Iterator[tuple[str, Image, Explanation, Any]]:
+        for images, batch, explanations in session.batches(top):
+            for image, pixels, one in zip(images, batch, explanations, strict=True):
+                yield (
+                    name(one.path),
+                    image,
+                    one,
+                    occlude_regions(session.explainer, pixels, one) if occlude else [],
+                )
+
+    def write(job: tuple[str, Image, Explanation, Any]) -> tuple[str, Explanation]:
+        stem, image, one, occlusions = job
+        write_explanation(
+            folder, stem, as_seen(image, session.pixels, session.reading), one, occlusions
+        )
+        return stem, one
+
+    written = list(in_parallel(write, jobs()))
+    rows = [
+        (
+            one.path,
+            one.label,
+            round(one.confidence, 6),
+            one.exit,
+            one.method,
+            one.source,
+            one.regions,
+            f"{stem}.png",
+        )
+        for stem, one in written
+    ]
+    write_csv(
+        folder / INDEX,
+        [("path", "label", "confidence", "exit", "method", "source", "regions", "overlay"), *rows],
+    )
+    return [one for _, one in written]
+
+
+def faithfulness(model: Model, images: Images, **options: Any) -> dict[str, Any]:
+    """Measure how far the maps can be trusted. `explain` lists the options.
+
+    Returns:
+        `images`, `method`, and the mean fall in the answer's probability when the `hottest` fifth
+        of each map is removed and when a `random` fifth is. `standard_error` is that of their
+        difference.
+    """
+    session = _Session(model, images, **options)
+
+    from sceneadapt.explanation.occlusion import confidence_falls
+
+    parts = [
+        confidence_falls(session.explainer, pixels, found) for _, pixels, found in session.batches()
+    ]
+    require_no_problems(session.failures if session.images else ["No images were given."])
+    hottest, random = np.concatenate(parts).T
+    return {
+        "images": len(hottest),
+        "method": session.explainer.method,
+        "hottest": float(hottest.mean()),
+        "random": float(random.mean()),
+        "standard_error": float(np.std(hottest - random) / len(hottest) ** 0.5),
+    }
+
+
+def count_regions(
+    model: Model,
+    data: PathLike,
+    *,
+    groups: PathLike | Mapping[str, Sequence[str]] | None = None,
+    **options: Any,
+) -> dict[str, dict[str, dict[str, float]]]:
+    """Count the separate regions that maps respond to, by true class and by complexity level.
+
+    Args:
+        model: A classifier, or its folder.
+        data: Labelled scenes; all of them are used.
+        groups: The classes at each level, or a CSV file of `class,level`. None takes a routed
+            model's own, and for other models leaves `levels` empty.
+        **options: As for `explain`.
+
+    Returns:
+        Under `classes` and `levels`, by name: `images`, `mean_regions`, and `multiple`, the share
+        of maps with more than one region.
+    """
+    classifier, scenes = as_classifier(model), list_scenes(data)
+    if groups is None:
+        groups = {
+            exit.name: exit.classes for exit in classifier.spec.exits if classifier.spec.router
+        }
+    elif not isinstance(groups, Mapping):
+        groups = read_groups(Path(groups), class_names(scenes))
+    levels = {class_key(name): level for level, names in groups.items() for name in names}
+    counts: dict[str, dict[str, list[int]]] = {
+        "classes": defaultdict(list),
+        "levels": defaultdict(list),
+    }
+    found = explain(classifier, [scene.path for scene in scenes], **options)
+    for scene, explanation in zip(scenes, found, strict=True):
+        counts["classes"][scene.label].append(regions := explanation.regions)
+        if level := levels.get(class_key(scene.label)):
+            counts["levels"][level].append(regions)
+    return {
+        kind: {
+            name: {
+                "images": len(some),
+                "mean_regions": float(np.mean(some)),
+                "multiple": float(np.mean(np.greater(some, 1))),
+            }
+            for name, some in by_name.items()
+        }
+        for kind, by_name in counts.items()
+    }

@@ -1,0 +1,46 @@
+"""`sceneadapt map`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import sceneadapt
+from sceneadapt.cli import options
+
+
+def map(
+    model: options.Model,
+    raster: Annotated[
+        str, Argument(metavar="RASTER", help="A GeoTIFF or other raster of any size.")
+    ],
+    out: Annotated[str, Option(metavar="FILE.tif", help="The map. Its other files go beside it.")],
+    tile: Annotated[
+        int | None, Option(metavar="PIXELS", help="[default: as the training images]")
+    ] = None,
+    stride: Annotated[
+        int | None, Option(metavar="PIXELS", help="A cell's side.  [default: the tile's]")
+    ] = None,
+    geojson: Annotated[bool, Option("--geojson", help="Also write polygons.")] = False,
+    max_accuracy_drop: options.Budget = None,
+    no_early_exit: options.NoEarlyExit = False,
+    bands: options.Bands = None,
+    value_range: options.ValueRange = None,
+    device: options.Device = "cpu",
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Classify a whole raster into a GeoTIFF of class, confidence and exit."""
+    made = sceneadapt.map_scene(
+        model,
+        raster,
+        out,
+        tile=tile,
+        stride=stride,
+        geojson=geojson,
+        overwrite=overwrite,
+        max_accuracy_drop=max_accuracy_drop,
+        early_exit=not no_early_exit,
+        device=device,
+        **options.reading(bands, value_range),
+    )
+    options.show(as_json, made.to_dict(), made)

@@ -1,0 +1,92 @@
+"""Complexity without people: from the images, and from how a network learns them.
+
+Three measures count equally, and nothing in them is fitted to any list of levels:
+
+- `clutter`: the share of pixels on an edge. Clutter is what slows visual search.
+- `variety`: how much a pretrained network's deep features differ from place to place. It is high
+  where a scene holds many kinds of thing, and low for one texture however busy.
+- `depth_needed`: how badly a classifier on the network's first stages places an image that it was
+  not fitted to. The paper finds that simple scenes are learned from shallow features.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import cv2
+import numpy as np
+from scipy.special import log_softmax
+from scipy.stats import rankdata
+
+from sceneadapt.complexity.levels import Complexity, grade
+from sceneadapt.core.catalog import DEFAULT_MODEL, make_spec
+from sceneadapt.core.pixels import IMAGENET_DEVIATION, IMAGENET_MEAN, Pixels
+from sceneadapt.core.recipe import Recipe
+from sceneadapt.core.spec import PIXELS
+from sceneadapt.data.scenes import Scene, class_names
+from sceneadapt.evaluation.calibration import blend_weights
+from sceneadapt.evaluation.scoring import class_indices
+from sceneadapt.models.devices import part_runner
+from sceneadapt.models.weights import Weights
+from sceneadapt.training.discriminant import Discriminant
+from sceneadapt.training.frozen_pass import sweep
+from sceneadapt.training.start import start_network
+
+SIZE = 128
+_SHALLOW, _DEEP = ("stage1", "stage2"), "stage6"
+_FOLDS = 5
+
+
+def score_automatically(
+    scenes: Sequence[Scene], pixels: Pixels, published: Weights, device: str
+) -> Complexity:
+    """Score surveyed scenes with the default model's pretrained backbone."""
+    classes = class_names(scenes)
+    spec = make_spec(DEFAULT_MODEL, ("a", "b"), pixels.model_copy(update={"size": SIZE}))
+    spec = spec.model_copy(update={"exits": spec.exits[-1:], "shared_to": None})
+    network = start_network(spec, Recipe(), published, {}, "")
+    stages = network.exits[spec.exits[0].name].stages
+    moments = {stage: f"{stages[stage]}_moments" for stage in (*_SHALLOW, _DEEP)}
+
+    def edges(known: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {"clutter": np.array([edge_density(image, spec.pixels) for image in known[PIXELS]])}
+
+    runners = [part_runner(network, SIZE, PIXELS, moments.values(), device), edges]
+    parts = [
+        {name: values for name, values in known.items() if name != PIXELS}
+        for *_, known in sweep(
+            "Measuring complexity", [s.path for s in scenes], spec.pixels, runners
+        )
+    ]
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    shallow = np.hstack([found[moments[stage]] for stage in _SHALLOW])
+    folds = np.array([scene.digest % _FOLDS for scene in scenes])  # Copies share a fold.
+    measures = {
+        "clutter": found["clutter"],
+        "variety": np.split(found[moments[_DEEP]], 2, axis=1)[1].mean(axis=1),
+        "depth_needed": held_out_loss(shallow, class_indices(scenes, classes), folds),
+    }
+    # Ranks put the measures on one scale, and stop one odd image from stretching it.
+    return grade(
+        "automatic", scenes, np.sum([rankdata(one) for one in measures.values()], axis=0), measures
+    )
+
+
+def edge_density(image: np.ndarray, pixels: Pixels) -> float:
+    """Return the share of a model's input that Canny's detector marks as edges."""
+    standard = ((image - np.float32(pixels.mean)) / np.float32(pixels.deviation)).mean(axis=-1)
+    grey = np.clip(standard * np.mean(IMAGENET_DEVIATION) + np.mean(IMAGENET_MEAN), 0, 255)
+    return float(np.mean(cv2.Canny(grey.astype(np.uint8), 100, 200) > 0))
+
+
+def held_out_loss(features: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Return each row's cross-entropy under a discriminant fitted to the other folds."""
+    logits = np.zeros((len(truth), truth.max() + 1))
+    for fold in np.unique(folds):
+        held = folds == fold
+        known, labels = np.unique(truth[~held], return_inverse=True)
+        if len(known) > 1:
+            discriminant = Discriminant(features.shape[1], len(known))
+            discriminant.add(features[~held], labels)
+            kernel, bias = discriminant.solve(views=1)
+            logits[np.ix_(held, known)] = features[held] @ kernel + bias
+    logits *= blend_weights([logits], truth)
+    return -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]

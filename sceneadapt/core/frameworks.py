@@ -1,0 +1,22 @@
+"""Starting Keras and TensorFlow without their log noise."""
+
+import importlib
+import os
+import sys
+
+
+def import_keras() -> None:
+    """Import Keras, and with it its backend. Settings that the user has made are left alone."""
+    if "keras" in sys.modules:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on older x86 CPUs.
+    # TensorFlow's first lines go straight to the descriptor, before any log level applies.
+    stderr = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        importlib.import_module("keras")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)

@@ -1,0 +1,88 @@
+"""What a data set holds, for a person to read before training on it."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from sceneadapt.core.text import printable, table
+from sceneadapt.data.preparation import duplicates
+from sceneadapt.data.scenes import SPLITS, class_names
+from sceneadapt.data.survey import Survey
+from sceneadapt.errors import listed
+
+_UNSPLIT = "unsplit"
+
+
+@dataclass(frozen=True, repr=False)
+class Description:
+    """A data set in numbers.
+
+    Attributes:
+        images: How many can be read.
+        classes: Each class's count.
+        splits: By split, each class's count. Images that were given none are `unsplit`.
+        sizes: The count of each `width x height`, commonest first.
+        bands: The count of each `bands x type`, commonest first.
+        unreadable: A message for each file that cannot be used.
+        duplicates: Each set of images with the same pixels, as path, label and split.
+    """
+
+    images: int
+    classes: dict[str, int]
+    splits: dict[str, dict[str, int]]
+    sizes: dict[str, int]
+    bands: dict[str, int]
+    unreadable: list[str]
+    duplicates: list[list[dict[str, str]]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the attributes, as `data --json` prints them."""
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        splits = {
+            name: counts for name, counts in self.splits.items() if set(self.splits) != {_UNSPLIT}
+        }
+        rows = [
+            (name, total, *(counts[name] for counts in splits.values()))
+            for name, total in self.classes.items()
+        ]
+        lines = [
+            f"{self.images:,} images in {len(self.classes)} classes\n",
+            table(("class", "images", *splits), rows),
+            f"\nSizes: {_commonest(self.sizes)}",
+            f"Bands: {_commonest(self.bands)}",
+            f"Unreadable: {len(self.unreadable)}",
+            *(f"  {problem}" for problem in self.unreadable),
+            f"Sets of duplicates: {len(self.duplicates)}",
+            *("  " + " = ".join(_copy(one) for one in copies) for copies in self.duplicates),
+        ]
+        return printable("\n".join(lines))
+
+
+def _commonest(counts: dict[str, int]) -> str:
+    return listed((f"{kind} ({count:,})" for kind, count in counts.items()), 5)
+
+
+def _copy(scene: dict[str, str]) -> str:
+    return f"{scene['path']} ({', '.join(filter(None, (scene['label'], scene['split'])))})"
+
+
+def describe(found: Survey) -> Description:
+    """Count what a survey found."""
+    names = class_names(found.scenes)
+    counts = Counter((scene.split or _UNSPLIT, scene.label) for scene in found.scenes)
+    splits = {split: {name: counts[split, name] for name in names} for split in (*SPLITS, _UNSPLIT)}
+    layouts = found.layouts.values()
+    return Description(
+        images=len(found.scenes),
+        classes={name: sum(split[name] for split in splits.values()) for name in names},
+        splits={split: counts for split, counts in splits.items() if any(counts.values())},
+        sizes=dict(Counter(f"{one.width} x {one.height}" for one in layouts).most_common()),
+        bands=dict(Counter(f"{one.bands} x {one.dtype}" for one in layouts).most_common()),
+        unreadable=found.problems,
+        duplicates=[
+            [{"path": scene.path, "label": scene.label, "split": scene.split} for scene in copies]
+            for copies in duplicates(found.scenes)
+        ],
+    )

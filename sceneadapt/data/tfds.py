@@ -1,0 +1,95 @@
+"""`tfds:NAME`: a set from tensorflow-datasets, unpacked once into class folders."""
+
+import contextlib
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sceneadapt.core import progress
+from sceneadapt.core.frameworks import import_keras
+from sceneadapt.core.outputs import staged
+from sceneadapt.data.decoding import JPEG_START
+from sceneadapt.data.scenes import split_named
+from sceneadapt.errors import DataError
+
+PREFIX = "tfds:"
+
+
+def unpack(name: str) -> Path:
+    """Download and prepare a set if need be, and return a folder of its class folders.
+
+    The folder lies beside the set's own files, under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
+    """
+    import_keras()
+    import tensorflow_datasets as tfds
+
+    try:
+        builder = tfds.builder_cls(name.partition("/")[0])(config=name.partition("/")[2] or None)
+    except (tfds.core.DatasetNotFoundError, ValueError) as error:
+        raise DataError(
+            f"tensorflow-datasets has no set {name!r}. Try tfds:eurosat, tfds:uc_merced or tfds:resisc45."
+        ) from error
+    image, label = builder.info.supervised_keys or (None, None)
+    features = builder.info.features
+    if not (
+        label
+        and isinstance(features[label], tfds.features.ClassLabel)
+        and len(features[image].shape or ()) == 3
+    ):
+        raise DataError(f"{PREFIX}{name} does not give one class for each image.")
+    folder = Path(f"{builder.data_dir}-scenes")
+    if not folder.exists():
+        _prepare(builder, name)
+        encoded = isinstance(features[image], tfds.features.Image)
+        splits = builder.as_dataset(
+            decoders={image: tfds.decode.SkipDecoding()} if encoded else None
+        )
+        # A set that is all `train` has no split of its own, so it is divided like any folder.
+        divided = len(splits) > 1 and all(map(split_named, splits))
+        total = builder.info.splits.total_num_examples
+        with staged(folder) as draft, progress.bar(f"Unpacking {name}", total) as advance:
+            for split, examples in splits.items():
+                for number, example in enumerate(examples.as_numpy_iterator()):
+                    if example[label] >= 0:
+                        class_name = features[label].int2str(int(example[label])).replace("/", "_")
+                        _write(
+                            draft / (split * divided) / class_name / f"{split}_{number:06}",
+                            example[image],
+                        )
+                    advance(1)
+    return folder
+
+
+def _prepare(builder: Any, name: str) -> None:
+    manual = builder.MANUAL_DOWNLOAD_INSTRUCTIONS
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            builder.download_and_prepare()
+    except Exception as error:  # Builders raise whatever their downloaders and parsers do.
+        if manual:
+            place = Path(builder.data_dir_root, "downloads", "manual")
+            remedy = f"It must be downloaded by hand, with {place} as manual_dir: {' '.join(manual.split())}"
+        else:
+            remedy = "Check the network, or download the images and give their folder."
+        reason = str(error).strip().partition("\n")[0]
+        raise DataError(f"{PREFIX}{name} could not be prepared ({reason}). {remedy}") from error
+
+
+def _write(stem: Path, image: bytes | np.ndarray) -> None:
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(image, bytes):
+        stem.with_suffix(".jpg" if image.startswith(JPEG_START) else ".png").write_bytes(image)
+        return
+    import rasterio
+
+    height, width, bands = image.shape
+    with (
+        warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
+        rasterio.open(
+            stem.with_suffix(".tif"), "w", "GTiff", width, height, bands, dtype=image.dtype
+        ) as out,
+    ):
+        out.write(np.moveaxis(image, -1, 0))

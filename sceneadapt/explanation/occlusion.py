@@ -1,0 +1,66 @@
+"""Hiding parts of an image, to see how the map and the answer depend on them."""
+
+import zlib
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sceneadapt.core.explanations import Explanation, find_regions
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.explanation.explainer import Explainer
+
+REMOVED_SHARE = 0.2
+MOST_REGIONS = 3
+
+
+def hidden(image: np.ndarray, mask: np.ndarray, pixels: Pixels) -> np.ndarray:
+    """Return a model's input with the bands' means, which it reads as zero, where `mask` is true."""
+    blank = np.rint(pixels.mean) if pixels.dtype == "uint8" else np.array(pixels.mean)
+    return np.where(mask[..., None], blank.astype(image.dtype), image)
+
+
+def occlude_regions(
+    explainer: Explainer, image: np.ndarray, whole: Explanation
+) -> list[tuple[np.ndarray, Explanation]]:
+    """Hide the map's largest regions, one more each time; return each mask and what is seen then."""
+    pixels = explainer.predictor.spec.pixels
+    regions = find_regions(whole.map, pixels.size)[:MOST_REGIONS]
+    if not regions:
+        return []
+    masks = np.logical_or.accumulate(regions)
+    batch = np.stack([hidden(image, mask, pixels) for mask in masks])
+    return list(zip(masks, explainer.explain(batch, [whole.path] * len(masks)), strict=True))
+
+
+def confidence_falls(
+    explainer: Explainer, images: np.ndarray, explanations: Sequence[Explanation]
+) -> np.ndarray:
+    """Return `[images, 2]`: the fall in each answer's probability without the hottest fifth of
+    its map, and without a random fifth.
+
+    The random fifth is the top of a map of noise with as many cells, so it comes in patches too.
+    Scattered pixels would harm a network far more than any patch, and say nothing of the map.
+    """
+    spec = explainer.predictor.spec
+    labels = [spec.classes.index(one.label) for one in explanations]
+    before = np.array([one.confidence for one in explanations])
+    noise = [
+        np.random.default_rng(zlib.crc32(image.tobytes())).random(one.map.shape, np.float32)
+        for image, one in zip(images, explanations, strict=True)
+    ]
+    falls = []
+    for maps in ([one.map for one in explanations], noise):
+        batch = [
+            hidden(image, _hottest(raw, len(image)), spec.pixels)
+            for image, raw in zip(images, maps, strict=True)
+        ]
+        falls.append(before - explainer.answer(np.stack(batch))[0][range(len(labels)), labels])
+    return np.column_stack(falls)
+
+
+def _hottest(raw: np.ndarray, side: int) -> np.ndarray:
+    order = cv2.resize(raw, (side, side), interpolation=cv2.INTER_LINEAR).argsort(axis=None)
+    mask = np.zeros(side * side, bool)
+    mask[order[-round(REMOVED_SHARE * side * side) :]] = True
+    return mask.reshape(side, side)

@@ -1,0 +1,1 @@
+"""Whole rasters: tiles, and the maps made from them."""

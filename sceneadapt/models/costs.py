@@ -1,0 +1,34 @@
+"""Counting a model's parameters and multiply-adds."""
+
+import math
+
+import keras
+from keras import layers
+
+from sceneadapt.core.catalog import entry_named, make_spec
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.models.assembly import Network
+
+_CLASSES = [str(number) for number in range(45)]
+_GROUPS = {"low": _CLASSES[:6], "middle": _CLASSES[6:15], "high": _CLASSES[15:22]}
+
+
+def count_costs(model: keras.Model) -> dict[str, int]:
+    """Return the trainable `parameters`, and the `multiply_adds` of convolutions and dense layers
+    for one image through every output."""
+    multiply_adds = 0
+    for described in model.get_config()["layers"]:
+        layer = model.get_layer(described["name"])
+        if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D | layers.Dense):
+            for call in described["inbound_nodes"]:
+                shape = layer.compute_output_shape(tuple(call["args"][0]["config"]["shape"]))
+                multiply_adds += math.prod(shape[1:-1]) * math.prod(layer.weights[0].shape)
+    parameters = sum(math.prod(variable.shape) for variable in model.trainable_weights)
+    return {"parameters": parameters, "multiply_adds": multiply_adds}
+
+
+def listed_costs(name: str) -> dict[str, int]:
+    """Return a model's costs at 224 px, with the papers' class counts, allocating no weights."""
+    classes = _CLASSES[:22] if entry_named(name).router else _CLASSES
+    with keras.StatelessScope(initialize_variables=False):
+        return count_costs(Network(make_spec(name, classes, Pixels(), groups=_GROUPS)).model)

@@ -1,0 +1,54 @@
+"""Images of any kind as pictures that people can look at."""
+
+import base64
+
+import cv2
+import numpy as np
+
+from sceneadapt.core.outputs import PathLike
+from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.data.decoding import decode
+from sceneadapt.data.images import Image, conform, find_missing, open_image
+
+
+def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
+    """Return `[height, width, bands]` as uint8 RGB: its first three bands, stretched unless 8-bit."""
+    bands = [0, 1, 2] if values.shape[-1] >= 3 else [0, 0, 0]
+    values = np.ascontiguousarray(values[..., bands])
+    if values.dtype == np.uint8:
+        return values
+    absent = np.zeros(values.shape, bool) if missing is None else missing[..., bands]
+    low, high = np.percentile(values[~absent], (1, 99)) if not absent.all() else (0, 1)
+    stretched = (np.where(absent, low, values) - low) / (high - low or 1)
+    return np.rint(255 * stretched.clip(0, 1)).astype(np.uint8)
+
+
+def preview(path: PathLike, side: int) -> np.ndarray:
+    """Return a file as uint8 RGB, no longer than `side` either way."""
+    decoded = decode(path, side)
+    return shrunk(displayable(decoded.values, find_missing(decoded, decoded.values, False)), side)
+
+
+def as_seen(image: Image, pixels: Pixels, reading: Reading) -> np.ndarray:
+    """Return an image as uint8 RGB at its own size, in the bands that a model is given."""
+    return displayable(conform(open_image(image), pixels, reading)[0])
+
+
+def shrunk(picture: np.ndarray, side: int) -> np.ndarray:
+    """Return a picture no longer than `side` either way."""
+    height, width = picture.shape[:2]
+    if (factor := side / max(height, width)) >= 1:
+        return picture
+    size = max(1, round(width * factor)), max(1, round(height * factor))
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def encode(picture: np.ndarray, suffix: str) -> bytes:
+    """Return uint8 RGB as the bytes of a `.jpg` or `.png` file."""
+    settings = [cv2.IMWRITE_JPEG_QUALITY, 90] if suffix == ".jpg" else []
+    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR), settings)[1].tobytes()
+
+
+def as_data_uri(picture: np.ndarray) -> str:
+    """Return uint8 RGB as a JPEG that lives inside a page."""
+    return "data:image/jpeg;base64," + base64.b64encode(encode(picture, ".jpg")).decode()
