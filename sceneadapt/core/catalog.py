@@ -110,7 +110,7 @@ MODELS = {
         "mobilenet-v3-short",
         (("stage7", "evidence"),) * 3,
         pretrained=_MOBILENET_V3,
-        frozen_to=("stage4", "stage3"),
+        frozen_to=("stage4", "stage4"),
         shared_to="stage4",
         quick_stage="stage6",
         rate=4e-3,

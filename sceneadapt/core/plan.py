@@ -81,12 +81,14 @@ def choose_size(recipe: Recipe, side: int) -> int:
     """Return the input size for images whose typical side is `side`.
 
     Images keep their own size where they can. Pretrained filters need about 128 px to see a scene,
-    and past 192 px more pixels cost more than they give.
+    and past 192 px more pixels cost more than they give, unless accuracy is all that counts.
     """
     if recipe.size:
         return recipe.size
-    smallest = 128 if recipe.pretrained else entry_named(str(recipe.model)).smallest
-    return min(max(side, smallest), 256 if recipe.effort == "best" else 192)
+    smallest, largest = (224, 256) if recipe.effort == "best" else (128, 192)
+    if not recipe.pretrained:
+        smallest = entry_named(str(recipe.model)).smallest
+    return min(max(side, smallest), largest)
 
 
 def make_plan(
@@ -117,13 +119,15 @@ def make_plan(
     recipe = recipe.model_copy(update={"router": router and router.recipe})
     frozen = tuned = spec
     if spec.shared_to:
-        frozen, tuned, recipe = _divide_stages(_thin_glances(spec, images, init), recipe, init)
+        frozen, tuned, recipe = _divide_stages(
+            _thin_glances(spec, images >= 4_000 and recipe.effort != "best", init), recipe, init
+        )
     return Plan(recipe, frozen, None if recipe.effort == "quick" else tuned, router)
 
 
-def _thin_glances(spec: Spec, images: int, init: Spec | None) -> Spec:
-    """Narrow the early exits' own stages, if there are enough images for them to recover from it."""
-    shares = [0.6 if images >= 4_000 else 1.0] * (len(spec.exits) - 1) + [1.0]
+def _thin_glances(spec: Spec, wanted: bool, init: Spec | None) -> Spec:
+    """Narrow the early exits' own stages. It takes thousands of images to recover from that."""
+    shares = [0.6 if wanted else 1.0] * (len(spec.exits) - 1) + [1.0]
     if init and init.shared_to != entry_named(spec.name).quick_stage:
         shares = [exit.expansion for exit in init.exits]
     exits = [
@@ -162,7 +166,7 @@ def _with_schedule(recipe: Recipe, images: int) -> Recipe:
     best = recipe.effort == "best"
     if recipe.pretrained and entry.frozen_to:
         recipe = recipe.filled(frozen_to=entry.frozen_to[best])
-        epochs, least_images = (12, 24_000) if best else (5, 6_000)
+        epochs, least_images = (8, 16_000) if best else (5, 6_000)
         rate = entry.rate
     else:
         epochs, least_images = (60, 60_000) if best else (20, 10_000)

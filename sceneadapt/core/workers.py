@@ -1,11 +1,15 @@
 """Spreading work over the cores, in order and in bounded memory."""
 
 import itertools
+import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+import cv2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +29,42 @@ def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield chunk
 
 
+def shares(count: int, most: int) -> Iterator[range]:
+    """Yield at least one range of rows, each of up to `most`, smaller towards the end so that the
+    cores finish together."""
+    cores, start = core_count(), 0
+    least = min(most // 6, math.ceil(count / cores)) or 1
+    while True:
+        stop = min(count, start + min(most, max(least, (count - start) // (2 * cores))))
+        yield range(start, stop)
+        if (start := stop) == count:
+            return
+
+
+class _OneOpenCvThread:
+    """Turns OpenCV's own threads off while any of our pools runs: both would fight for the cores."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._pools = self._before = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._pools:
+                self._before = cv2.getNumThreads()
+                cv2.setNumThreads(1)
+            self._pools += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._pools -= 1
+            if not self._pools:
+                cv2.setNumThreads(self._before)
+
+
+_ONE_OPENCV_THREAD = _OneOpenCvThread()
+
+
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Yield `work(item)` for each item, in order, with a thread a core.
 
@@ -32,13 +72,14 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """
     cores = core_count()
     pending: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(cores)
-    try:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * cores:
+    with _ONE_OPENCV_THREAD, ThreadPoolExecutor(cores) as pool:
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 2 * cores:
+                    yield pending.popleft().result()
+            while pending:
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        finally:
+            for future in pending:
+                future.cancel()

@@ -89,11 +89,14 @@ def decode(path: PathLike, needed: int | None = None) -> Decoded:
     """
     try:
         with open(path, "rb", buffering=0) as file:
-            data = file.read(_FIRST_BYTES)
+            size = os.fstat(file.fileno()).st_size
+            # One read for a small file: every call hands the interpreter to another thread.
+            data = file.read(min(size, _FIRST_BYTES))
             if (start := data[:2]) in _HEADERS:
-                if len(data) == _FIRST_BYTES:
-                    _require_small_file(path, os.fstat(file.fileno()).st_size)
-                return _decode_picture(str(path), data + file.readall(), needed)
+                _require_small_file(path, size)
+                return _decode_picture(
+                    str(path), data + file.readall() if len(data) < size else data, needed
+                )
     except OSError as error:
         raise ImageError(f"{path} cannot be read: {error.strerror}.") from error
     if start not in _RASTER_DRIVERS:

@@ -1,6 +1,7 @@
 """`tfds:NAME`: a set from tensorflow-datasets, unpacked once into class folders."""
 
 import contextlib
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -27,7 +28,9 @@ def unpack(name: str) -> Path:
     import tensorflow_datasets as tfds
 
     try:
-        builder = tfds.builder_cls(name.partition("/")[0])(config=name.partition("/")[2] or None)
+        builder = tfds.builder_cls(name.partition("/")[0])(
+            config=name.partition("/")[2] or None, data_dir=os.environ.get("TFDS_DATA_DIR")
+        )
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise DataError(
             f"tensorflow-datasets has no set {name!r}. Try tfds:eurosat, tfds:uc_merced or tfds:resisc45."

@@ -7,7 +7,7 @@ import numpy as np
 
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.stopping import Calibration
-from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt.core.workers import in_parallel, shares
 from sceneadapt.evaluation.metrics import Evaluation
 from sceneadapt.inference.chain import every_exit, replay
 from sceneadapt.inference.predictor import Predictor, chunk_size, read_batch
@@ -44,7 +44,7 @@ def trade_off(
             lambda chunk: every_exit(
                 predictor.segments, read_batch(chunk, spec.pixels, reading)[0]
             ),
-            chunked(paths, chunk_size(spec.pixels, len(paths))),
+            (paths[rows.start : rows.stop] for rows in shares(len(paths), chunk_size(spec.pixels))),
         )
     )
     outputs = {name: np.concatenate([part[name] for part in parts]) for name in spec.exit_names}
@@ -52,7 +52,7 @@ def trade_off(
     points = []
     for budget in BUDGETS:
         probabilities, exits = replay(spec, outputs, calibration.threshold(budget))
-        shares = np.bincount(exits, minlength=len(costs)) / len(exits)
+        used = np.bincount(exits, minlength=len(costs)) / len(exits)
         accuracy = float((probabilities.argmax(axis=1) == truth).mean())
-        points.append(Tradeoff(budget, accuracy, float(shares @ costs), tuple(shares.tolist())))
+        points.append(Tradeoff(budget, accuracy, float(used @ costs), tuple(used.tolist())))
     return points, len(truth)

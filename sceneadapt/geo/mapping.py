@@ -71,7 +71,7 @@ def classify(
     tile_bytes = (
         grid.tile * grid.stride * raster.count * max(np.dtype(raster.dtypes[0]).itemsize, 2)
     )
-    run_length = max(1, min(chunk_size(spec.pixels, rows * columns), WINDOW_BYTES // tile_bytes))
+    run_length = max(1, min(chunk_size(spec.pixels), WINDOW_BYTES // tile_bytes))
     runs = list(chunked(range(columns), -(-columns // -(-columns // run_length))))
 
     def windows() -> Iterator[tuple[int, list[int], Decoded]]:

@@ -10,7 +10,7 @@ from sceneadapt.core.folder import WEIGHTS, ModelFolder, graph_file
 from sceneadapt.core.pixels import Pixels, Reading
 from sceneadapt.core.predictions import Predictions
 from sceneadapt.core.spec import Spec
-from sceneadapt.core.workers import chunked, core_count, in_parallel
+from sceneadapt.core.workers import in_parallel, shares
 from sceneadapt.data.folders import find_images
 from sceneadapt.data.images import AS_TRAINED, Image, read_image
 from sceneadapt.errors import ImageError
@@ -54,10 +54,13 @@ def read_batch(
     return batch[: len(read)], read, failures
 
 
-def chunk_size(pixels: Pixels, images: int) -> int:
-    """Return how many images a core takes at a time: enough that later exits get full batches."""
-    fitting = 12 * 2**20 // (math.prod(pixels.shape) * np.dtype(pixels.array_dtype).itemsize)
-    return max(1, min(128, fitting, math.ceil(images / core_count())))
+def chunk_size(pixels: Pixels) -> int:
+    """Return the most images that a core takes at a time.
+
+    Each change from one exit's graph to the next costs milliseconds, so chunks are large.
+    """
+    image_bytes = math.prod(pixels.shape) * np.dtype(pixels.array_dtype).itemsize
+    return max(1, min(512, 32 * 2**20 // image_bytes))
 
 
 def fast_segments(folder: ModelFolder) -> Segments:
@@ -94,12 +97,11 @@ class Predictor:
         reading.require_fit(self.spec.pixels)
         routes = None if exits is None else np.eye(len(self.spec.exits), dtype="float32")[exits]
 
-        def answer(rows: list[int]) -> Predictions:
+        def answer(rows: range) -> Predictions:
             route = None if routes is None else routes[rows]
             return self._answer([images[row] for row in rows], reading, route)
 
-        chunks = chunked(range(len(images)), chunk_size(self.spec.pixels, len(images)))
-        return in_parallel(answer, chunks if len(images) else [[]])
+        return in_parallel(answer, shares(len(images), chunk_size(self.spec.pixels)))
 
     def run(
         self, pixels: np.ndarray, route: np.ndarray | None = None

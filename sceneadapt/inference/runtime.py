@@ -16,6 +16,9 @@ from sceneadapt.data.images import glance
 
 Arrays = dict[str, np.ndarray]
 
+# OpenVINO's bindings deadlock if two threads ask for a process's first view of a tensor at once.
+_VIEWING = threading.Lock()
+
 
 @functools.cache
 def openvino() -> ModuleType:
@@ -34,10 +37,7 @@ def _core() -> Any:
 
 
 def batch_for(scale: int) -> int:
-    """Return how many images to run at once at this scale.
-
-    More would leave a core's cache, and would wake OpenCV's threads to fight ours for the cores.
-    """
+    """Return how many images to run at once at this scale: as many as stay in a core's cache."""
     return min(8, max(1, round(128**2 / scale**2)))
 
 
@@ -89,10 +89,11 @@ class Graph:
         """Return this thread's request, and views of its input and output buffers."""
         if not hasattr(self._threads, "request"):
             request = self._compiled.create_infer_request()
-            inputs, outputs = (
-                {_name(port): request.get_tensor(port).data for port in ports}
-                for ports in (self._compiled.inputs, self._compiled.outputs)
-            )
+            with _VIEWING:
+                inputs, outputs = (
+                    {_name(port): request.get_tensor(port).data for port in ports}
+                    for ports in (self._compiled.inputs, self._compiled.outputs)
+                )
             for buffer in inputs.values():
                 buffer.fill(0)
             self._threads.request = request, inputs, outputs

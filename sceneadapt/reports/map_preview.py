@@ -19,7 +19,7 @@ def draw_map(path: Path, scene_map: Path, classes: int, areas: Sequence[AreaRow]
     """Write a PNG of the map's class band. Cells without data are left blank."""
     with open_raster(scene_map) as raster:
         step = math.ceil(max(raster.shape) / _MOST_CELLS)
-        shape = [math.ceil(side / step) for side in raster.shape]
+        shape = tuple(math.ceil(side / step) for side in raster.shape)
         values = np.ma.masked_equal(raster.read(1, out_shape=shape), raster.nodata)
     colours = class_colours(classes)
     with drawing(10, 7) as figure:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from keras import layers
 from scipy.special import softmax
 
 from sceneadapt.core.stopping import Calibration
@@ -56,10 +57,10 @@ def calibrate(
             maps = [
                 weight * one for weight, one in zip(weights, (same, kernel, same), strict=False)
             ]
-            tensors.evidence_layer.set_weights([np.concatenate(maps), weights[1] * bias])
+            _set_centred(tensors.evidence_layer, np.concatenate(maps), weights[1] * bias)
         else:
             layer = tensors.learned_layer
-            layer.set_weights([weights[0] * one for one in layer.get_weights()])
+            _set_centred(layer, *(weights[0] * one for one in layer.get_weights()))
         earlier = [np.stack(parts, axis=-1) @ weights]
         probabilities[exit.name] = softmax(earlier[0], axis=1)
     calibration = Calibration(images=len(truth), max_accuracy_drop=max_accuracy_drop)
@@ -70,3 +71,9 @@ def calibrate(
     answers, _ = replay(spec, probabilities, calibration.threshold(), route)
     accuracy = float((answers.argmax(axis=1) == truth).mean())
     return Candidate(network, get_weights(network.model.layers), calibration, accuracy)
+
+
+def _set_centred(layer: layers.Dense, kernel: np.ndarray, bias: np.ndarray) -> None:
+    """Take out what all classes' logits share. It changes no probability, but it would swamp the
+    attention maps, which follow one logit."""
+    layer.set_weights([kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean()])

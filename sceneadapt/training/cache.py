@@ -1,6 +1,8 @@
 """Tensors that training reads many times."""
 
 import math
+import mmap
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -33,13 +35,21 @@ class Cache:
             for one in kinds.values()
         )
         self.arrays: dict[str, np.ndarray] = {}
+        self._files: list[mmap.mmap] = []
         for name, kind in kinds.items():
             shape = kind.views, images, *kind.shape
             if total <= CACHE_BYTES:
                 self.arrays[name] = np.empty(shape, kind.dtype)
             else:
-                with tempfile.TemporaryFile(dir=disk) as file:
-                    self.arrays[name] = np.memmap(file, kind.dtype, "w+", shape=shape)
+                self._files.append(
+                    _mapped_file(disk, math.prod(shape) * np.dtype(kind.dtype).itemsize)
+                )
+                self.arrays[name] = np.ndarray(shape, kind.dtype, self._files[-1])
+
+    def _release(self) -> None:
+        """Leave the files' pages to the system's cache, so that they are not this process's memory."""
+        for file in self._files if hasattr(mmap, "MADV_DONTNEED") else ():
+            file.madvise(mmap.MADV_DONTNEED)
 
     def store(self, index: int, rows: list[int], known: Mapping[str, np.ndarray]) -> None:
         """Keep this cache's tensors from what `sweep` yielded."""
@@ -49,12 +59,27 @@ class Cache:
                 array[index, rows] = (
                     known[name].clip(-_HALF_MAX, _HALF_MAX) if half else known[name]
                 )
+        self._release()
 
     def source(self, names: Sequence[str]) -> Source:
         """Return some of the tensors as a source that gives each row in a random stored view."""
         arrays = {name: self.arrays[name] for name in names}
+
+        def read(rows: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
+            self._release()
+            return {name: array[draws % len(array), rows] for name, array in arrays.items()}
+
         return Source(
             {name: array.shape[2:] for name, array in arrays.items()},
-            lambda rows, draws: {name: one[draws % len(one), rows] for name, one in arrays.items()},
+            read,
             [name for name, array in arrays.items() if array.ndim == 5 and len(array) < len(ORDER)],
         )
+
+
+def _mapped_file(folder: Path, size: int) -> mmap.mmap:
+    with tempfile.TemporaryFile(dir=folder) as file:
+        # A full disk is an error here, where a write to a mapped hole would kill the process.
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, size)
+        file.truncate(size)
+        return mmap.mmap(file.fileno(), size)

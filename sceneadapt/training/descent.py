@@ -16,7 +16,7 @@ from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.runs import History
 from sceneadapt.errors import TrainingError
 from sceneadapt.training.kernels import FusedAdamW, with_fused_layers
-from sceneadapt.training.tensorboard import log_scalars
+from sceneadapt.training.tensorboard import Log, scalar_log
 
 _CURVE_IMAGES = 256  # Validation images that draw the learning curve, unless it picks a checkpoint.
 _WARM_UP = 0.15
@@ -69,7 +69,7 @@ def descend(
     fitted = with_fused_layers(model) if device == "cpu" else model
     fitted.compile(
         _make_optimizer(recipe, make_schedule(recipe, rate, rounds * length)),
-        {name: _smoothed_loss(recipe.label_smoothing) for name in model.output},
+        {name: smoothed_loss(recipe.label_smoothing) for name in model.output},
         weighted_metrics={
             name: keras.metrics.SparseCategoricalAccuracy("accuracy") for name in exits
         },
@@ -78,8 +78,8 @@ def descend(
     )
     if not recipe.keep_best:
         validation = validation.take(math.ceil(_CURVE_IMAGES / recipe.batch_size))
-    with progress.bar("Fine-tuning", rounds * length) as advance:
-        watch = _Watch(advance, rate, length, recipe.keep_best, logs)
+    with progress.bar("Fine-tuning", rounds * length) as advance, scalar_log(logs) as log:
+        watch = _Watch(advance, rate, length, recipe.keep_best, log)
         fitted.fit(
             train,
             epochs=rounds,
@@ -110,7 +110,9 @@ def _make_optimizer(recipe: Recipe, schedule: Any) -> keras.optimizers.Optimizer
     return optimizer
 
 
-def _smoothed_loss(smoothing: float) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+def smoothed_loss(smoothing: float) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+    """Return the cross-entropy of each image, from integer labels and logits."""
+
     def loss(labels: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         count = logits.shape[-1]
         targets = ops.one_hot(ops.cast(ops.reshape(labels, [-1]), "int32"), count)
@@ -125,13 +127,13 @@ class _Watch(keras.callbacks.Callback):
     """Moves the bar, records each round, keeps the best weights if asked, and stops on a NaN."""
 
     def __init__(
-        self, advance: Callable[[int], None], rate: float, length: int, keep_best: bool, logs: Path
+        self, advance: Callable[[int], None], rate: float, length: int, keep_best: bool, log: Log
     ) -> None:
         super().__init__()
         self.history: History = []
         self.best_weights: list[np.ndarray] = []
         self.diverged = False
-        self._logs = logs
+        self._log = log
         self._advance, self._rate, self._length, self._keep_best = advance, rate, length, keep_best
 
     def on_train_batch_end(self, batch: int, logs: dict[str, float]) -> None:
@@ -157,8 +159,7 @@ class _Watch(keras.callbacks.Callback):
         if self._keep_best and row["validation_accuracy"] > best:
             self.best_weights = self.model.get_weights()
         self.history.append(row)
-        log_scalars(
-            self._logs,
+        self._log(
             int(row["step"]),
             {k: v for k, v in row.items() if k.endswith(("loss", "accuracy"))},
         )

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from sceneadapt.core import progress
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.core.spec import PIXELS
-from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt.core.workers import in_parallel, shares
 from sceneadapt.data.images import read_image
 from sceneadapt.inference.chain import Runner
 from sceneadapt.inference.predictor import chunk_size
@@ -47,7 +47,7 @@ def sweep(
             results.append((index, rows, known))
         return results
 
-    chunks = chunked(range(len(paths)), min(64, chunk_size(pixels, len(paths))))
+    chunks = map(list, shares(len(paths), max(1, chunk_size(pixels) // 4)))
     # The workers fill the cores already, and idle BLAS threads spin.
     with progress.bar(description, len(paths)) as advance, threadpool_limits(1, "blas"):
         for results in in_parallel(work, chunks):

@@ -19,7 +19,7 @@ from sceneadapt.models.devices import require_device
 from sceneadapt.models.storage import float32_policy, write_network
 from sceneadapt.training.fitting import Setting, fit
 from sceneadapt.training.frozen_pass import Labelled
-from sceneadapt.training.tensorboard import log_scalars
+from sceneadapt.training.tensorboard import scalar_log
 
 
 def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> None:
@@ -50,10 +50,8 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> Non
         + ", ".join(f"{share:.2%} {name}" for name, share in accuracies.items())
     )
 
-    for name, accuracy in accuracies.items():
-        log_scalars(
-            folder / runs.TENSORBOARD, 0, {f"calibrated validation accuracy/{name}": accuracy}
-        )
+    with scalar_log(folder / runs.TENSORBOARD) as log:
+        log(0, {f"calibrated validation accuracy/{name}": one for name, one in accuracies.items()})
 
     record = entry_named(network.spec.name).pretrained if recipe.pretrained else None
     provenance = {

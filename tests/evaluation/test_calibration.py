@@ -33,9 +33,7 @@ def test_the_mean_loss_on_new_images_stays_within_the_budget(images):
     random = np.random.default_rng(images)
 
     def draw(count):
-        return [
-            softmax(random.normal(0, 1, (count, 3)) + [gap, 0, 0], axis=1) for gap in (1.5, 2, 4)
-        ]
+        return [softmax(random.normal((gap, 0, 0), 1, (count, 3)), axis=1) for gap in (1.5, 2, 4)]
 
     new = draw(40_000)
     confidence, right = (

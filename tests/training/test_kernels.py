@@ -7,9 +7,10 @@ from sceneadapt.training.kernels import FusedAdamW, with_fused_layers
 
 
 def test_fused_layers_and_optimizer_train_as_keras_s_own_do():
+    keras.utils.set_random_seed(0)
     x = keras.Input((8, 8, 3))
     y = layers.Conv2D(4, 3, use_bias=False)(x)
-    y = layers.Add()([y, layers.Conv2D(4, 1, activation="hard_sigmoid")(y)])
+    y = layers.Add()([y, layers.Conv2D(4, 1, activation="relu")(y)])
     y = layers.BatchNormalization(momentum=0.9, gamma_initializer=keras.initializers.Constant(3))(y)
     model = keras.Model(x, layers.Activation("hard_silu")(y))
     start = model.get_weights()

@@ -49,5 +49,5 @@ def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(
     kept = cache.Cache({"x": cache.Kind((2,), "float16")}, 5, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
     assert kept.source(["x"]).read(np.array([3]), np.array([7]))["x"].tolist() == [[1.5, 65504]]
-    assert isinstance(kept.arrays["x"], np.memmap) == on_disk
+    assert kept.arrays["x"].flags.owndata != on_disk
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,63 @@
+"""The real builders, on small archives in the layout of the real ones."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import sceneadapt
+from sceneadapt.data.decoding import decode
+from sceneadapt.data.sources import list_scenes
+from sceneadapt.errors import DataError
+
+# Each set's folder inside its archive, two of its classes, and its images' type and side.
+SETS = {
+    "eurosat": ("2750", ("Forest", "River"), "jpg", 64),
+    "uc_merced": ("UCMerced_LandUse/Images", ("beach", "river"), "tif", 256),
+    "resisc45": ("NWPU-RESISC45", ("beach", "island"), "jpg", 256),
+}
+
+
+@pytest.fixture
+def tfds(monkeypatch, tmp_path):
+    import tensorflow_datasets as tfds
+
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+    monkeypatch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+    return tfds
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_a_builder_s_images_arrive_under_their_class_names(tfds, monkeypatch, tmp_path, name):
+    root, classes, suffix, side = SETS[name]
+    for shade, label in enumerate(classes):
+        (tmp_path / "archive" / root / label).mkdir(parents=True)
+        for number in range(3):
+            image = Image.new("RGB", (side, side), (200 * shade, 40 * number, 0))
+            image.save(tmp_path / "archive" / root / label / f"{label}_{number}.{suffix}")
+    archive = shutil.make_archive(tmp_path / "archive", "zip", tmp_path / "archive")
+    monkeypatch.setattr(tfds.download.DownloadManager, "download", lambda *_: archive)
+    monkeypatch.setattr(
+        tfds.download.DownloadManager, "download_and_extract", lambda self, _: self.extract(archive)
+    )
+    if name == "resisc45":
+        with pytest.raises(DataError, match="downloaded by hand"):
+            list_scenes("tfds:resisc45")
+        shutil.copytree(
+            tmp_path / "archive", tmp_path / "tfds/downloads/manual", dirs_exist_ok=True
+        )
+    found = sceneadapt.describe_data(f"tfds:{name}", progress=False)
+    assert (found.splits, found.sizes) == (
+        {"unsplit": dict.fromkeys(classes, 3)},
+        {f"{side} x {side}": 6},
+    )
+    for scene in list_scenes(f"tfds:{name}"):
+        assert np.isclose(
+            decode(scene.path).values[..., 0].mean(), 200 * classes.index(scene.label), atol=3
+        )
+
+
+def test_an_unknown_name_suggests_known_ones(tfds):
+    with pytest.raises(DataError, match="no set 'eurosatt'"):
+        list_scenes("tfds:eurosatt")

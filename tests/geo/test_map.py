@@ -1,0 +1,177 @@
+import json
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import pytest
+import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sceneadapt
+from sceneadapt.errors import ImageError, OutputError, SceneAdaptError
+from sceneadapt.geo import mapping
+from sceneadapt.geo.grid import Grid, averaged
+
+
+@pytest.fixture(scope="module")
+def tiles(scenes):
+    paths = np.random.default_rng(0).permutation(sorted(scenes.glob("*/*")))[:35]
+    return np.stack([cv2.imread(str(path))[..., ::-1] for path in paths])
+
+
+@pytest.fixture(scope="module")
+def mosaic(tiles):
+    return tiles.reshape(5, 7, 32, 32, 3).swapaxes(1, 2).reshape(160, 224, 3)
+
+
+def map_scene(*arguments, **options):
+    return sceneadapt.map_scene(*arguments, progress=False, **options)
+
+
+@pytest.mark.parametrize("window_bytes", [2**24, 20_000])
+def test_a_mosaic_maps_to_predict_s_labels_at_the_right_coordinates(
+    trained, tiles, mosaic, geotiff, tmp_path, monkeypatch, window_bytes
+):
+    monkeypatch.setattr(mapping, "WINDOW_BYTES", window_bytes)
+    made = map_scene(
+        trained(), geotiff(tmp_path / "in.tif", mosaic), tmp_path / "map.tif", geojson=True
+    )
+    expected = trained().predict(tiles)
+    centres = [
+        (500_032 + 64 * column, 3_999_968 - 64 * row) for row in range(5) for column in range(7)
+    ]
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        assert (raster.crs, raster.res, raster.nodata) == ("EPSG:32633", (64, 64), 255)
+        assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        classes, confidences, exits = np.array(list(raster.sample(centres))).T
+        assert [raster.tags(1)[f"CLASS_{value}"] for value in classes] == expected.labels
+    np.testing.assert_allclose(confidences / 100, expected.confidences, atol=0.006)
+    assert (exits == expected.exit_indices).all()
+    assert sum(row[4] for row in made.areas) == pytest.approx(35 * 0.064**2, rel=2e-3)
+    assert [
+        one.get("label") for one in ElementTree.parse(tmp_path / "map.qml").iter("paletteEntry")
+    ] == list(made.classes)
+    polygons = json.loads((tmp_path / "map.geojson").read_text())["features"]
+    assert {one["properties"]["class"] for one in polygons} == set(expected.labels)
+    assert polygons[0]["geometry"]["coordinates"][0][0] == pytest.approx([15, 36.145], abs=0.01)
+
+
+@pytest.mark.parametrize("marked_by", ["nodata", "alpha", "mask"])
+def test_empty_cells_stay_empty_and_are_not_run(
+    trained, mosaic, geotiff, tmp_path, monkeypatch, marked_by
+):
+    values = np.maximum(mosaic[:150, :210], 1)
+    valid = np.full(values.shape[:2], 255, np.uint8)
+    valid[:, :70] = 0
+    path = {
+        "nodata": lambda: geotiff(tmp_path / "in.tif", values * (valid[..., None] > 0), nodata=0),
+        "alpha": lambda: geotiff(tmp_path / "in.tif", np.dstack([values, valid])),
+        "mask": lambda: geotiff(tmp_path / "in.tif", values),
+    }[marked_by]()
+    if marked_by == "mask":
+        with rasterio.open(path, "r+") as raster:
+            raster.write_mask(valid)
+    run, counts = trained().segments["low"], []
+    monkeypatch.setitem(
+        trained().segments, "low", lambda known: counts.append(len(known["pixels"])) or run(known)
+    )
+    map_scene(trained(), path, tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as raster:
+        assert (raster.read() == 255).all(axis=0).tolist() == [[True] * 2 + [False] * 5] * 5
+    assert sum(counts) == 25
+
+
+@given(st.integers(1, 300), st.integers(1, 64), st.integers(1, 64))
+def test_cells_cover_the_raster_and_tiles_are_centred_wherever_they_fit(length, a, b):
+    grid = Grid(length, 1, max(a, b), min(a, b))
+    cells = [grid.cell(row, 0) for row in range(grid.shape[0])]
+    assert [pixel for cell in cells for pixel in range(cell.start, cell.stop)] == list(
+        range(length)
+    )
+    for row, cell in enumerate(cells):
+        tile = grid.tile_of(row, 0)
+        assert 0 <= tile.start <= cell.start < cell.stop <= tile.stop <= length
+        assert tile.stop - tile.start == min(grid.tile, length)
+        if tile.start > 0 and tile.stop < length:
+            assert abs(tile.start + tile.stop - cell.start - cell.stop) <= 1
+
+
+def test_overlapping_tiles_count_by_how_much_of_a_cell_they_cover():
+    tiles = np.zeros((3, 3, 2), np.float32)
+    tiles[..., 0] = 1
+    tiles[1, 1] = 0, 1
+    means = np.array(list(averaged(tiles, Grid(96, 96, 64, 32).overlaps)))
+    np.testing.assert_allclose(means[:2, :2, 1], [[1 / 9, 1 / 6], [1 / 6, 1 / 4]], atol=1e-6)
+
+
+def test_a_failure_leaves_nothing_and_the_source_is_never_replaced(
+    trained, mosaic, geotiff, tmp_path
+):
+    source = geotiff(tmp_path / "in.tif", mosaic.astype("uint16") * 20)
+    with pytest.raises(ImageError, match="--value-range"):
+        map_scene(trained(), source, tmp_path / "map.tif")
+    with pytest.raises(OutputError, match="one of the inputs"):
+        map_scene(trained(), source, source, overwrite=True)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_multispectral_scenes_train_export_and_map_at_their_own_ground_size(
+    scenes, mosaic, geotiff, tmp_path
+):
+    def widened(rgb):
+        return np.dstack([rgb, 255 - rgb[..., :1], rgb[..., 1:2] // 2]).astype("float32") * 30
+
+    for path in scenes.glob("*/*"):
+        values = widened(cv2.imread(str(path))[..., ::-1])
+        values[:2, :3], values[9, 9, 4] = -9999, np.nan
+        geotiff(tmp_path / "data" / path.parent.name / f"{path.stem}.tif", values, nodata=-9999)
+    model = sceneadapt.train(
+        tmp_path / "data",
+        tmp_path / "run",
+        model="adaptive-tiny",
+        bands=(5, 1, 3, 4),
+        epochs=4,
+        progress=False,
+    )
+    assert model.spec.pixels.value_range[0] >= 0
+    assert model.spec.pixels.ground_metres == pytest.approx(64, rel=1e-3)
+    assert sceneadapt.evaluate(model, tmp_path / "data", progress=False).accuracy > 0.8
+    assert sceneadapt.export(model, tmp_path / "serving", progress=False).name == "1"
+    finer = geotiff(
+        tmp_path / "in.tif",
+        widened(mosaic),
+        transform=rasterio.Affine(1, 0, 500_000, 0, -1, 4_000_000),
+    )
+    assert map_scene(model, finer, tmp_path / "map.tif").tile == 64
+    coarse = geotiff(
+        tmp_path / "in.tif",
+        widened(mosaic),
+        transform=rasterio.Affine(30, 0, 500_000, 0, -30, 4_000_000),
+    )
+    with pytest.raises(SceneAdaptError, match="pixels of 30 m"):
+        map_scene(model, coarse, tmp_path / "other.tif")
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal", "remedy"),
+    [
+        ("aerial_2048", None, {}),
+        ("aerial_alpha", None, {}),
+        ("landsat_nodata", None, {}),
+        ("uint16_rgb", "--value-range", {"value_range": (0, 3000)}),
+        ("ten_band_float", "--bands", {"bands": (3, 2, 1), "value_range": (0, 3000)}),
+    ],
+)
+def test_real_rasters_are_mapped_or_refused_with_the_remedy(
+    trained, real_data, tmp_path, name, refusal, remedy
+):
+    source = real_data / "rasters" / f"{name}.tif"
+    if refusal:
+        with pytest.raises(ImageError, match=refusal):
+            map_scene(trained(), source, tmp_path / "map.tif")
+    map_scene(trained(), source, tmp_path / "map.tif", **remedy)
+    with rasterio.open(source) as raster, rasterio.open(tmp_path / "map.tif") as made:
+        assert (made.crs, made.xy(0, 0, offset="ul")) == (raster.crs, raster.xy(0, 0, offset="ul"))
+        valid = raster.dataset_mask() > 0
+        assert (made.read(1) != 255).mean() == pytest.approx(valid.mean(), abs=0.1)
