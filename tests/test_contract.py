@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import sceneadapt
+from sceneadapt.core.predictions import joined
 from sceneadapt.data.images import read_image
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.exporting.parity import serve
+from sceneadapt.inference.predictor import Predictor
+from sceneadapt.models.devices import keras_runner
 
 KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny"]
 
@@ -62,6 +65,15 @@ def test_keras_gives_the_answers_of_the_fast_runtime(classifier, found):
         assert exit.classes[own.argmax()] == found.labels[row]
         if not spec.router:
             np.testing.assert_allclose(own, found.probabilities[row], atol=1e-4)
+
+
+def test_the_chain_that_a_gpu_would_run_gives_the_same_answers(classifier, found):
+    segments = {
+        name: keras_runner(one, "cpu") for name, one in classifier.network().segments().items()
+    }
+    predictor = Predictor(classifier.spec, segments, classifier.predictor().threshold)
+    again = joined(list(predictor.stream(found.paths)))
+    np.testing.assert_allclose(again.probabilities, found.probabilities, atol=1e-4)
 
 
 def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp_path):

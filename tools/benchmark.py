@@ -24,7 +24,18 @@ from typing import Any
 
 PEER_SIZES = {"aid150": 160, "ucmerced": 224, "eurosat4k": 128, "resisc45_sample": 224}
 TUNING_SETS = ("aid150", "ucmerced")
-JOBS = ("standard", "predict", "quick", "saved_model", "memory", "verbs", "best")
+JOBS = (
+    "standard",
+    "predict",
+    "quick",
+    "saved_model",
+    "memory",
+    "verbs",
+    "explain",
+    "report",
+    "map",
+    "best",
+)
 ROUNDS = 3
 COMMAND = [sys.executable, "-m", "sceneadapt"]
 Figures = dict[str, Any]
@@ -122,7 +133,8 @@ class Bench:
         """Print one line of training figures, and return both accuracies."""
         peer, ours = self.theirs(name, epochs), self.ours(name, effort)
         print(
-            f"{effort} {name}: {ours['accuracy']:.2%} in {ours['seconds']:.0f} s, {ours['megabytes']:.0f} MB; "
+            f"{effort} {name}: {ours['accuracy']:.2%} in {ours['seconds']:.0f} s, "
+            f"{ours['megabytes']:.0f} MB; "
             f"peer at {epochs} epochs {peer['accuracy']:.2%} in {peer['seconds']:.0f} s; "
             f"time ratio {ours['seconds'] / peer['seconds']:.2f}"
         )
@@ -144,7 +156,8 @@ class Bench:
         """The longest effort."""
         pairs = [self.compare(name, "best", 5) for name in TUNING_SETS]
         print(
-            f"best, mean fall in errors: {statistics.mean(1 - (1 - a) / (1 - b) for a, b in pairs):.0%}"
+            "best, mean fall in errors: "
+            f"{statistics.mean(1 - (1 - a) / (1 - b) for a, b in pairs):.0%}"
         )
 
     def predict(self) -> None:
@@ -155,7 +168,8 @@ class Bench:
             for kind, figures in rates.items():
                 ratio = rates["ours"]["images_per_second"] / figures["images_per_second"]
                 print(
-                    f"predict {name}, {kind}: {figures['images_per_second']:.0f} images/s at {figures['accuracy']:.2%}; ours is {ratio:.2f} times that"
+                    f"predict {name}, {kind}: {figures['images_per_second']:.0f} images/s at "
+                    f"{figures['accuracy']:.2%}; ours is {ratio:.2f} times that"
                 )
 
     def _rates(self, name: str) -> Figures:
@@ -236,6 +250,76 @@ class Bench:
             )
             print(
                 f"{verb} {count:,}: command {whole['seconds']:.2f} s, call {call['seconds']:.3f} s"
+            )
+
+    def explain(self) -> None:
+        """The default maps: their rate with files written, their memory, and their faithfulness."""
+        for count in (1, 500, 2_000):
+            out = self.work / f"maps-{count}"
+            found = self.once(
+                f"explain/{count}",
+                lambda c=count, o=out: run(
+                    *COMMAND, "explain", self.model(), self.files(c), "--out", o
+                ),
+            )
+            rate = (count - 1) / (found["seconds"] - self.results["explain/1"]["seconds"] or 1)
+            print(
+                f"explain {count:,}: {found['seconds']:.1f} s, {rate:.0f} images/s after start-up, "
+                f"{found['megabytes']:.0f} MB"
+            )
+        falls = self.once(
+            "faithfulness",
+            lambda: in_python("faithfulness", self.model("ucmerced"), self.data / "ucmerced.csv"),
+        )
+        print(
+            f"faithfulness on ucmerced: hottest {falls['hottest']:.3f}, random "
+            f"{falls['random']:.3f}, standard error {falls['standard_error']:.3f}"
+        )
+
+    def report(self) -> None:
+        """What `--report` adds to `evaluate`."""
+        for name in ("aid150", "resisc45_sample"):
+            line, page = (
+                [*COMMAND, "evaluate", self.model(name), self.data / f"{name}.csv"],
+                self.work / f"{name}.html",
+            )
+            plain = self.once(f"report/{name}/without", lambda line=line: run(*line))
+            full = self.once(
+                f"report/{name}/with",
+                lambda line=line, page=page: run(*line, "--report", page, "--overwrite"),
+            )
+            print(
+                f"report {name}: adds {full['seconds'] - plain['seconds']:.1f} s, "
+                f"{page.stat().st_size / 1e6:.2f} MB"
+            )
+
+    def map(self) -> None:
+        """A mosaic of test scenes, 20,000 px a side, against `predict` on those scenes' files."""
+        manifest = self.data / "aid150.csv"
+        files = self.once("map/files", lambda: in_python("rate", self.model(), manifest, 3, "on"))
+        for layout in ("tiled", "striped"):
+
+            def measure(layout: str = layout) -> Figures:
+                raster = self.work / "mosaic.tif"
+                made = in_python("mosaic", manifest, raster, layout)
+                found = run(
+                    *COMMAND,
+                    "map",
+                    self.model(),
+                    raster,
+                    "--out",
+                    self.work / "map.tif",
+                    "--overwrite",
+                )
+                raster.unlink()
+                return found | {"images_per_second": made["tiles"] / found["seconds"]}
+
+            found = self.once(f"map/{layout}", measure)
+            ratio = found["images_per_second"] / files["images_per_second"]
+            print(
+                f"map {layout}: {found['seconds']:.1f} s, {found['megabytes']:.0f} MB, "
+                f"{found['images_per_second']:.0f} tiles/s with start-up, {ratio:.0%} of predict's "
+                "rate"
             )
 
 

@@ -79,6 +79,33 @@ def evaluate(model: str, folder: str) -> dict[str, float]:
     return {"seconds": timed(lambda: sceneadapt.evaluate(classifier, folder, split="all"))}
 
 
+def faithfulness(model: str, manifest: str) -> dict[str, float]:
+    """Measure the default maps on 200 test images from across the classes."""
+    paths = np.random.default_rng(0).permutation(held_out(manifest)[0])[:200]
+    return sceneadapt.faithfulness(model, paths)
+
+
+def mosaic(manifest: str, path: str, layout: str) -> dict[str, float]:
+    """Write an uncompressed GeoTIFF of 20,000 px a side, made of the test scenes over and over."""
+    import cv2
+    import rasterio
+
+    side = 20_000
+    scenes = np.stack([cv2.imread(one)[..., ::-1] for one in held_out(manifest)[0]])
+    tile, random = scenes.shape[1], np.random.default_rng(0)
+    count = -(-side // tile)
+    place = "EPSG:32633", rasterio.Affine(1, 0, 500_000, 0, -1, 4_000_000)
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 3, *place, "uint8", tiled=layout == "tiled"
+    ) as out:
+        for top in range(0, side, tile):
+            row = np.hstack(random.choice(scenes, count))[: side - top, :side]
+            out.write(np.moveaxis(row, -1, 0), window=((top, top + len(row)), (0, side)))
+    return {"tiles": count**2}
+
+
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (rate, saved_model, predict, evaluate)}
+    jobs = {
+        job.__name__: job for job in (rate, saved_model, predict, evaluate, faithfulness, mosaic)
+    }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

@@ -1,10 +1,8 @@
 """Complexity without people: from the images, and from how a network learns them.
 
-Three measures count equally, and nothing in them is fitted to any list of levels:
+Two measures count equally, and neither has a parameter that is fitted to a list of levels:
 
 - `clutter`: the share of pixels on an edge. Clutter is what slows visual search.
-- `variety`: how much a pretrained network's deep features differ from place to place. It is high
-  where a scene holds many kinds of thing, and low for one texture however busy.
 - `depth_needed`: how badly a classifier on the network's first stages places an image that it was
   not fitted to. The paper finds that simple scenes are learned from shallow features.
 """
@@ -24,14 +22,14 @@ from sceneadapt.core.spec import PIXELS
 from sceneadapt.data.scenes import Scene, class_names
 from sceneadapt.evaluation.calibration import blend_weights
 from sceneadapt.evaluation.scoring import class_indices
-from sceneadapt.models.devices import part_runner
+from sceneadapt.models.devices import part_runner, require_device
 from sceneadapt.models.weights import Weights
 from sceneadapt.training.discriminant import Discriminant
 from sceneadapt.training.frozen_pass import sweep
 from sceneadapt.training.start import start_network
 
 SIZE = 128
-_SHALLOW, _DEEP = ("stage1", "stage2"), "stage6"
+_SHALLOW = "stage2"
 _FOLDS = 5
 
 
@@ -39,17 +37,18 @@ def score_automatically(
     scenes: Sequence[Scene], pixels: Pixels, published: Weights, device: str
 ) -> Complexity:
     """Score surveyed scenes with the default model's pretrained backbone."""
+    require_device(device)
     classes = class_names(scenes)
     spec = make_spec(DEFAULT_MODEL, ("a", "b"), pixels.model_copy(update={"size": SIZE}))
-    spec = spec.model_copy(update={"exits": spec.exits[-1:], "shared_to": None})
+    exit = spec.exits[-1].model_copy(update={"stage": _SHALLOW})
+    spec = spec.model_copy(update={"exits": (exit,), "shared_to": None})
     network = start_network(spec, Recipe(), published, {}, "")
-    stages = network.exits[spec.exits[0].name].stages
-    moments = {stage: f"{stages[stage]}_moments" for stage in (*_SHALLOW, _DEEP)}
+    moments = str(network.exits[exit.name].moments)
 
     def edges(known: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {"clutter": np.array([edge_density(image, spec.pixels) for image in known[PIXELS]])}
 
-    runners = [part_runner(network, SIZE, PIXELS, moments.values(), device), edges]
+    runners = [part_runner(network, SIZE, PIXELS, [moments], device), edges]
     parts = [
         {name: values for name, values in known.items() if name != PIXELS}
         for *_, known in sweep(
@@ -57,12 +56,10 @@ def score_automatically(
         )
     ]
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    shallow = np.hstack([found[moments[stage]] for stage in _SHALLOW])
     folds = np.array([scene.digest % _FOLDS for scene in scenes])  # Copies share a fold.
     measures = {
         "clutter": found["clutter"],
-        "variety": np.split(found[moments[_DEEP]], 2, axis=1)[1].mean(axis=1),
-        "depth_needed": held_out_loss(shallow, class_indices(scenes, classes), folds),
+        "depth_needed": held_out_loss(found[moments], class_indices(scenes, classes), folds),
     }
     # Ranks put the measures on one scale, and stop one odd image from stretching it.
     return grade(

@@ -41,7 +41,7 @@ class Trial:
 
 
 def read_logs(logs: Path, images: Collection[str]) -> list[Trial]:
-    """Return the trials of every CSV file below a folder. A log that was saved twice counts once."""
+    """Return the trials of every CSV file below a folder. A log saved twice counts once."""
     if (logs / DESCRIPTION).is_file() and any((logs / "logs").glob("*")):
         logs = logs / "logs"
     found = [logs] if logs.is_file() else logs.rglob("*")

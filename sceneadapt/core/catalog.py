@@ -93,7 +93,7 @@ def _vgg(description: str, depth: int, *exits: tuple[str, Head]) -> Entry:
 
 def _vgg16_star(letter: str, *heads: Head) -> Entry:
     pooled = heads.count("pooled")
-    description = f"VGG-16*-{letter}: a router picks one of three depths; {pooled} of the heads average their map"
+    description = f"VGG-16*-{letter}: three routed depths, {pooled} with average pooling"
     return _vgg(description, 16, *zip(("stage3", "stage4", "stage5"), heads, strict=True))
 
 
@@ -178,7 +178,7 @@ def entry_named(name: str) -> Entry:
 
 
 def glance_scales(size: int) -> tuple[int, int, int]:
-    """Return the three scales of an adaptive model: about half of `size`, between, and all of it."""
+    """Return an adaptive model's three scales: about half of `size`, between, and all of it."""
     step = 32 if size >= 128 else 8  # Whole cells in the backbone's last map.
     low = max(step, round(size / 2 / step) * step)
     return min(low, size), min(max(low, (low + size) // 2 // step * step), size), size

@@ -61,7 +61,7 @@ def heat(raw: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def find_regions(raw: np.ndarray, side: int) -> list[np.ndarray]:
-    """Return each connected patch above half of a map's peak as bool `[side, side]`, largest first."""
+    """Return each patch above half of a map's peak as bool `[side, side]`, largest first."""
     hot = (heat(raw, side, side) >= _REGION_LEVEL).astype(np.uint8)
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(hot)
     areas = statistics[1:, cv2.CC_STAT_AREA]

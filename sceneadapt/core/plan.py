@@ -40,7 +40,8 @@ def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
         for key, value in inherited.items():
             if getattr(recipe, key) != value:
                 raise SettingError(
-                    f"{key} is {getattr(recipe, key)}, but the --init model has {value}. Leave it out."
+                    f"{key} is {getattr(recipe, key)}, but the --init model has {value}. Leave it "
+                    "out."
                 )
     recipe = recipe.filled(model=DEFAULT_MODEL, width=1.0)
     entry = entry_named(str(recipe.model))

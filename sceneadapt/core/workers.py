@@ -42,7 +42,7 @@ def shares(count: int, most: int) -> Iterator[range]:
 
 
 class _OneOpenCvThread:
-    """Turns OpenCV's own threads off while any of our pools runs: both would fight for the cores."""
+    """Turns OpenCV's own threads off while our pools run: both would fight for the cores."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -25,7 +25,7 @@ class Layout:
     """What one file holds.
 
     `bands` does not count alpha, and is 3 for 8-bit grey. `stored` counts every band, because one
-    that is all black or white in a file looks like alpha there and may be a measurement in the rest.
+    that is all black or white in a file looks like alpha there and may be measured in the rest.
     """
 
     height: int

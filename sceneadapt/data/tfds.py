@@ -33,7 +33,8 @@ def unpack(name: str) -> Path:
         )
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise DataError(
-            f"tensorflow-datasets has no set {name!r}. Try tfds:eurosat, tfds:uc_merced or tfds:resisc45."
+            f"tensorflow-datasets has no set {name!r}. Try tfds:eurosat, tfds:uc_merced or "
+            "tfds:resisc45."
         ) from error
     image, label = builder.info.supervised_keys or (None, None)
     features = builder.info.features
@@ -74,7 +75,8 @@ def _prepare(builder: Any, name: str) -> None:
     except Exception as error:  # Builders raise whatever their downloaders and parsers do.
         if manual:
             place = Path(builder.data_dir_root, "downloads", "manual")
-            remedy = f"It must be downloaded by hand, with {place} as manual_dir: {' '.join(manual.split())}"
+            steps = " ".join(manual.split())
+            remedy = f"It must be downloaded by hand, with {place} as manual_dir: {steps}"
         else:
             remedy = "Check the network, or download the images and give their folder."
         reason = str(error).strip().partition("\n")[0]

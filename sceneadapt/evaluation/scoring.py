@@ -22,7 +22,8 @@ def class_indices(scenes: Sequence[Scene], classes: Sequence[str]) -> np.ndarray
     by_label = {label: places.get(class_key(label), -1) for label in {s.label for s in scenes}}
     if unknown := sorted(label for label, index in by_label.items() if index < 0):
         raise DataError(
-            f"The model does not know the classes {listed(unknown)}. It knows {listed(classes, 60)}."
+            f"The model does not know the classes {listed(unknown)}. It knows "
+            f"{listed(classes, 60)}."
             " Rename or remove them, or train on them with --init."
         )
     return np.array([by_label[scene.label] for scene in scenes], int)
@@ -51,14 +52,15 @@ def choose_scenes(
         raise DataError(
             f"This data has no test split, only {listed(sorted(given))}. Choose one with --split."
         )
+    if name == ALL or name in given - {TEST}:
+        return list(scenes), name, 0  # Nothing is left out, so no image need be decoded twice.
     found = survey(scenes)
     found.require_readable()
-    chosen = found.scenes
     if name == TEST:
         learned = (seen[TRAIN] | seen[VALIDATION]) - seen[TEST]
-        chosen = [scene for scene in chosen if scene.digest not in learned]
-    elif name != ALL and name not in given:
-        chosen = [scene for scene in chosen if scene.digest in seen[name]]
+        chosen = [scene for scene in found.scenes if scene.digest not in learned]
+    else:
+        chosen = [scene for scene in found.scenes if scene.digest in seen[name]]
     if not chosen:
         raise DataError(
             f"None of these images can serve as this model's {name} split. Give images that it "

@@ -78,7 +78,7 @@ def _at_size(network: Network, exit: Exit, size: int) -> Network:
 
 
 def through_keras_vis(method: str, network: Network, exit: Exit, device: str) -> tuple[Mapper, str]:
-    """Return a method of tf-keras-vis at the exit's last stage that has enough cells, and a note."""
+    """Return a method of tf-keras-vis at the exit's last stage with enough cells, and a note."""
     from tf_keras_vis.gradcam import Gradcam
     from tf_keras_vis.gradcam_plus_plus import GradcamPlusPlus
     from tf_keras_vis.scorecam import Scorecam

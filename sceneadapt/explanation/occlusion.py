@@ -15,7 +15,7 @@ MOST_REGIONS = 3
 
 
 def hidden(image: np.ndarray, mask: np.ndarray, pixels: Pixels) -> np.ndarray:
-    """Return a model's input with the bands' means, which it reads as zero, where `mask` is true."""
+    """Return a model's input with the bands' means, which it reads as zero, under `mask`."""
     blank = np.rint(pixels.mean) if pixels.dtype == "uint8" else np.array(pixels.mean)
     return np.where(mask[..., None], blank.astype(image.dtype), image)
 
@@ -23,7 +23,7 @@ def hidden(image: np.ndarray, mask: np.ndarray, pixels: Pixels) -> np.ndarray:
 def occlude_regions(
     explainer: Explainer, image: np.ndarray, whole: Explanation
 ) -> list[tuple[np.ndarray, Explanation]]:
-    """Hide the map's largest regions, one more each time; return each mask and what is seen then."""
+    """Hide the map's largest regions, one more each time; return each mask and its result."""
     pixels = explainer.predictor.spec.pixels
     regions = find_regions(whole.map, pixels.size)[:MOST_REGIONS]
     if not regions:

@@ -100,7 +100,7 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
         return tf.io.decode_png(checked(area, header[24]), 3, pixels.dtype)
 
     def other(area: tf.Tensor) -> tf.Tensor:
-        # This op is far older than the one for WebP alone, so an older server still loads the graph.
+        # This op is older than the one for WebP alone, so an older server still loads the graph.
         return tf.io.decode_image(checked(area), expand_animations=False)[..., :3]
 
     def bmp() -> tf.Tensor:

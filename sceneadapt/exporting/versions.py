@@ -11,7 +11,7 @@ from sceneadapt.models.assembly import Network
 
 
 def publish_saved_model(network: Network, predictor: Predictor, base: Path) -> Path:
-    """Write, check and only then number an export: TF Serving loads a number as soon as it sees it."""
+    """Write, check and only then number an export: TF Serving loads any number at once."""
     with (
         scratch_beside(base / "saved_model") as draft,
         progress.bar("Exporting and checking", 2) as advance,

@@ -43,20 +43,24 @@ def choose_grid(
             tile = round(pixels.ground_metres / metres)
             if tile < _FEWEST_PIXELS:
                 raise SettingError(
-                    f"{raster.name} has pixels of {metres:.3g} m, so the {pixels.ground_metres:.3g} m "
-                    f"that a training image covered is only {tile} px. Use finer imagery, or choose --tile."
+                    f"{raster.name} has pixels of {metres:.3g} m, so the "
+                    f"{pixels.ground_metres:.3g} m "
+                    f"that a training image covered is only {tile} px. Use finer imagery, or "
+                    "choose --tile."
                 )
     if (
         tile < 1
         or min(tile, raster.height) * min(tile, raster.width) * raster.count > MAX_TILE_VALUES
     ):
         raise SettingError(
-            f"A tile of {tile} px cannot be used. Give --tile from 1 to {int((MAX_TILE_VALUES / raster.count) ** 0.5)}."
+            f"A tile of {tile} px cannot be used. Give --tile from 1 to "
+            f"{int((MAX_TILE_VALUES / raster.count) ** 0.5)}."
         )
     stride = tile if stride is None else stride
     if not tile / MAX_OVERLAP <= stride <= tile:
         raise SettingError(
-            f"--stride is {stride}, but must be from {-(-tile // MAX_OVERLAP)} to the tile's {tile} px."
+            f"--stride is {stride}, but must be from {-(-tile // MAX_OVERLAP)} to the tile's "
+            f"{tile} px."
         )
     return Grid(raster.height, raster.width, tile, stride)
 

@@ -49,7 +49,8 @@ class SceneMap:
 
     def __repr__(self) -> str:
         written = ", ".join(map(str, self.files.values()))
-        return f"{table(AREA_COLUMNS, self.areas)}\n\nTiles of {self.tile} px every {self.stride} px. Wrote {written}"
+        grid = f"Tiles of {self.tile} px every {self.stride} px"
+        return f"{table(AREA_COLUMNS, self.areas)}\n\n{grid}. Wrote {written}"
 
 
 def class_colours(count: int) -> list[str]:
@@ -62,7 +63,7 @@ def class_colours(count: int) -> list[str]:
 def write_map(
     path: Path, source: DatasetReader, grid: Grid, spec: Spec, rows: Iterable[CellRow]
 ) -> list[AreaRow]:
-    """Write a cloud-optimised GeoTIFF of class, confidence in percent and exit; return the areas."""
+    """Write a cloud-optimised GeoTIFF of class, percent confidence and exit; return the areas."""
     dtype = "uint8" if len(spec.classes) <= 255 else "uint16"
     nodata = np.iinfo(dtype).max
     height, width = grid.shape

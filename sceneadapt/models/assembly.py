@@ -123,7 +123,7 @@ class Network:
         """Return the way from the pixels to one tensor, with a layer called `TAP` at another."""
         known = {PIXELS: keras.Input(self.shape(PIXELS))}
         known[tap] = layers.Identity(name=TAP)(self._compute(tap, known))
-        return keras.Model(known[PIXELS], self._compute(output, known))
+        return keras.Model([known[PIXELS]], self._compute(output, known))
 
     def add_side_classifier(self, stage: str) -> str:
         """Hang a new auxiliary classifier on a stage, outside `model`, and name its logits."""

@@ -16,7 +16,7 @@ _GAP = 4
 
 
 def overlay(picture: np.ndarray, raw: np.ndarray) -> np.ndarray:
-    """Return uint8 RGB `picture`, at its own size, tinted where the map is hot and dimmed elsewhere."""
+    """Return uint8 RGB `picture` tinted where the map is hot and dimmed elsewhere."""
     level = heat(raw, *picture.shape[:2])
     colours = cv2.applyColorMap(np.rint(255 * level).astype(np.uint8), cv2.COLORMAP_INFERNO)
     return cv2.addWeighted(picture, 0.55, cv2.cvtColor(colours, cv2.COLOR_BGR2RGB), 0.45, 0)

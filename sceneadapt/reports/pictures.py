@@ -12,7 +12,7 @@ from sceneadapt.data.images import Image, conform, find_missing, open_image
 
 
 def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
-    """Return `[height, width, bands]` as uint8 RGB: its first three bands, stretched unless 8-bit."""
+    """Return `[height, width, bands]` as uint8 RGB: the first three, stretched unless 8-bit."""
     bands = [0, 1, 2] if values.shape[-1] >= 3 else [0, 0, 0]
     values = np.ascontiguousarray(values[..., bands])
     if values.dtype == np.uint8:

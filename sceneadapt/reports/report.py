@@ -95,7 +95,7 @@ def write_report(
 
 
 def _matrix(evaluation: Evaluation) -> dict[str, Any]:
-    """Return the confusion matrix of the classes in use, or of the most confused if there are many."""
+    """Return the confusion matrix of the classes in use, or of the most confused among many."""
     confusion = evaluation.confusion
     used = confusion.sum(axis=0) + confusion.sum(axis=1)
     mistakes = used - 2 * np.diag(confusion)

@@ -47,7 +47,7 @@ class Cache:
                 self.arrays[name] = np.ndarray(shape, kind.dtype, self._files[-1])
 
     def _release(self) -> None:
-        """Leave the files' pages to the system's cache, so that they are not this process's memory."""
+        """Leave the files' pages to the system's cache, out of this process's own memory."""
         for file in self._files if hasattr(mmap, "MADV_DONTNEED") else ():
             file.madvise(mmap.MADV_DONTNEED)
 

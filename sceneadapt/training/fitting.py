@@ -114,7 +114,8 @@ class _Fitter:
         allowed = stages[: 1 + max(stages.index(exit.stage) for exit in self.frozen.spec.exits)]
         if frozen_to not in allowed:
             raise SettingError(
-                f"frozen_to is {frozen_to!r}. Choose one of: {listed([NOTHING_FROZEN, *allowed], 12)}."
+                f"frozen_to is {frozen_to!r}. Choose one of: "
+                f"{listed([NOTHING_FROZEN, *allowed], 12)}."
             )
         return (
             tensors.stages[frozen_to] if frozen_to in list(tensors.stages)[:-1] else tensors.pooled

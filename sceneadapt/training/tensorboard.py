@@ -1,11 +1,10 @@
-"""TensorBoard logs. `tf.summary.scalar` needs TensorBoard itself, which TensorFlow does not bring."""
+"""TensorBoard logs. `tf.summary.scalar` needs TensorBoard itself, which users may lack."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import tensorflow as tf
-
 
 Log = Callable[[int, Mapping[str, float]], None]
 

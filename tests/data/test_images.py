@@ -32,13 +32,28 @@ def rgb(picture, tmp_path):
 @pytest.mark.parametrize(
     ("name", "mode", "options", "tolerance"),
     [
-        ("x.png", "RGB", {}, 0), ("x.png", "RGBA", {}, 0), ("x.png", "P", {}, 0), ("x.png", "L", {}, 0), ("x.png", "LA", {}, 0),
-        ("x.bmp", "RGB", {}, 0), ("x.bmp", "P", {}, 0), ("x.webp", "RGB", {"lossless": True}, 0), ("x.jp2", "RGB", {}, 0),
-        ("x.TIF", "RGB", {}, 0), ("x.tif", "RGBA", {}, 0), ("x.tif", "P", {}, 0), ("x.tif", "L", {}, 0), ("x.tif", "CMYK", {}, 1),
-        ("x.tif", "LA", {}, 0), ("x.tif", "1", {}, 0),
-        ("森 é.jpg", "RGB", {}, 1), ("x.jpg", "L", {}, 1), ("x.jpg", "CMYK", {}, 2), ("png.jpg", "RGB", {"format": "PNG"}, 0),
+        ("x.png", "RGB", {}, 0),
+        ("x.png", "RGBA", {}, 0),
+        ("x.png", "P", {}, 0),
+        ("x.png", "L", {}, 0),
+        ("x.png", "LA", {}, 0),
+        ("x.bmp", "RGB", {}, 0),
+        ("x.bmp", "P", {}, 0),
+        ("x.webp", "RGB", {"lossless": True}, 0),
+        ("x.jp2", "RGB", {}, 0),
+        ("x.TIF", "RGB", {}, 0),
+        ("x.tif", "RGBA", {}, 0),
+        ("x.tif", "P", {}, 0),
+        ("x.tif", "L", {}, 0),
+        ("x.tif", "CMYK", {}, 1),
+        ("x.tif", "LA", {}, 0),
+        ("x.tif", "1", {}, 0),
+        ("森 é.jpg", "RGB", {}, 1),
+        ("x.jpg", "L", {}, 1),
+        ("x.jpg", "CMYK", {}, 2),
+        ("png.jpg", "RGB", {"format": "PNG"}, 0),
     ],
-)  # fmt: skip
+)
 def test_pictures_read_as_pillow_reads_them(rgb, tmp_path, name, mode, options, tolerance):
     Image.fromarray(rgb).convert(mode).save(tmp_path / name, **options)
     expected = np.asarray(Image.open(tmp_path / name).convert("RGB"))

@@ -21,9 +21,12 @@ def listing(data, root):
     "text",
     [
         "path,label,split\na/1.png,forest,train\na/2.png,forest,validation\nb/1.png,Río,test\n",
-        "\ufeffPath;LABEL;Split\r\na\\1.png;forest;Train\r\na\\2.png;forest;VAL\r\nb\\1.png;Río;Test\r\n",
-        "My scenes, 2026\n\nsplit\tpath\tlabel\t\ntest\tb/1.png\tRío\t\n\t\t\t\ntrain\ta/1.png\tforest\t\nvalid\ta/2.png\tforest\t",
-        'sep=,\n,"File name", Class ,split\n0, "a/1.png", forest ,train\n1,a/2.png,forest,dev\n\n,path,label,split\n2,b/1.png,Río,test',
+        "\ufeffPath;LABEL;Split\r\na\\1.png;forest;Train\r\na\\2.png;forest;VAL\r\n"
+        "b\\1.png;Río;Test\r\n",
+        "My scenes, 2026\n\nsplit\tpath\tlabel\t\ntest\tb/1.png\tRío\t\n\t\t\t\n"
+        "train\ta/1.png\tforest\t\nvalid\ta/2.png\tforest\t",
+        'sep=,\n,"File name", Class ,split\n0, "a/1.png", forest ,train\n'
+        "1,a/2.png,forest,dev\n\n,path,label,split\n2,b/1.png,Río,test",
         "path,label,split\ra/1.png,forest,train\ra/1.png,forest,train\ra/2.png,Forest,val\rb/1.png,Río,test",
     ],
 )

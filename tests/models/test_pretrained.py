@@ -1,4 +1,6 @@
+import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +17,30 @@ from sceneadapt.models.pretrained import adapt_stem
 from sceneadapt.training.start import start_network
 
 REFERENCE = np.load(Path(__file__).with_name("reference_outputs.npz"))
+synthetic_weights = runpy.run_path(Path(__file__).with_name("synthetic_weights.py"))[
+    "synthetic_weights"
+]
 
 
-@pytest.mark.parametrize("name", ["mobilenet-v3", "resnet18"])
-def test_features_match_timm_in_keras_and_on_the_fast_runtime(fetch, name):
-    network = start_network(make_spec(name, "ab", Pixels(size=64)), Recipe(), fetch(name), {}, "")
+@pytest.mark.parametrize("name", ["mobilenet-v3", "resnet18", "vgg16", "vgg19", "mobilenet-v1"])
+def test_features_match_timm_in_keras_and_on_the_fast_runtime(fetch, name, request):
+    if name == "vgg16":
+        request.getfixturevalue("real_data")  # Only then is its download of 550 MB made.
+    shapes = REFERENCE.get(f"{name}/shapes")
+    published = fetch(name) if shapes is None else synthetic_weights(json.loads(str(shapes)))
+    network = start_network(make_spec(name, "ab", Pixels()), Recipe(), published, {}, "")
     tensors = network.exits["final"]
     outputs = {"map": list(tensors.stages.values())[-1], "features": tensors.features}
     given = {"pixels": REFERENCE["image"][None]}
     in_keras = network.between(["pixels"], outputs.values()).predict_on_batch(given)
-    for found in (in_keras, part_runner(network, 64, "pixels", outputs.values(), "cpu")(given)):
+    for found in (in_keras, part_runner(network, 224, "pixels", outputs.values(), "cpu")(given)):
         for key, tensor in outputs.items():
             expected = REFERENCE[f"{name}/{key}"]
             np.testing.assert_allclose(
-                found[tensor][0], expected, atol=1e-3 * np.ptp(expected), rtol=0
+                found[tensor][0, ..., :: 8 if key == "map" else 1],
+                expected,
+                atol=1e-3 * np.ptp(expected),
+                rtol=0,
             )
 
 
