@@ -96,7 +96,17 @@ def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_ou
     right = sum(a == b.label for a, b in zip(found.labels, held_out, strict=True))
     assert evaluation.accuracy == right / len(held_out)
     if classifier.spec.router:
-        assert evaluation.true_label_accuracy >= evaluation.accuracy
+        levels = {name: exit for exit in classifier.spec.exits for name in exit.classes}
+        pixels = np.stack([read_image(scene.path, classifier.spec.pixels) for scene in held_out])
+        outputs = classifier.model.predict(pixels, verbose=0)
+        exits = [levels[scene.label] for scene in held_out]
+        told = [exit.classes[outputs[exit.name][row].argmax()] for row, exit in enumerate(exits)]
+        assert evaluation.true_label_accuracy == np.mean(
+            np.equal(told, [s.label for s in held_out])
+        )
+        assert evaluation.router_accuracy == pytest.approx(
+            np.mean(np.equal(found.exits, [e.name for e in exits]))
+        )
 
 
 def test_users_can_fit_the_keras_model_on_the_dataset(classifier, scenes):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from sceneadapt.api.classifier import Classifier
+from sceneadapt.api.classifier import Classifier, make_reading
 from sceneadapt.core import progress as bars
 from sceneadapt.core.catalog import MODELS, entry_named, make_spec
 from sceneadapt.core.hub import fetch_weights
@@ -86,7 +86,7 @@ def build_model(
 
     model = start_network(spec, recipe, published, {}, "").model
     if not isinstance(classes, Iterable):
-        model.spec = None  # Its classes are only numbers, so `dataset` takes the data's.
+        model.numbered = True  # Its classes are only numbers, so `dataset` takes the data's.
     return model
 
 
@@ -97,13 +97,15 @@ def dataset(
     split: str = "train",
     batch_size: int = 32,
     seed: int = 0,
+    bands: Sequence[int] | None = None,
+    value_range: tuple[float, float] | None = None,
 ) -> "tf.data.Dataset":
     """Return `(pixels, targets, weights)` batches that suit `model.fit` and `model.evaluate`.
 
     Pixels are float32 at the model's size. Targets are class indices, in a dict by exit if the
     model has several; a weight is zero where an exit does not know an image's class. The `train`
     split is shuffled, flipped and turned. Data without splits is divided as `train` would divide
-    it with this seed.
+    it with this seed. `bands` and `value_range` are as for `predict`.
     """
     name = split_named(split) or split
     require_choice("split", name, SPLITS)
@@ -114,4 +116,6 @@ def dataset(
     from sceneadapt.training.user_batches import scene_batches
 
     keras_model = model.model if isinstance(model, Classifier) else model
-    return scene_batches(prepared, keras_model, name, batch_size, seed)
+    return scene_batches(
+        prepared, keras_model, name, batch_size, seed, make_reading(bands, value_range)
+    )

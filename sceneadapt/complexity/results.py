@@ -6,10 +6,11 @@ import numpy as np
 
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.core.outputs import write_csv
+from sceneadapt.core.runs import GROUPS
 from sceneadapt.reports.complexity_chart import EXAMPLES, draw_complexity
 from sceneadapt.reports.drawing import shortened
 
-GROUPS, IMAGES, CHART = "groups.csv", "images.csv", "complexity.png"
+IMAGES, CHART = "images.csv", "complexity.png"
 
 
 def write_complexity(found: Complexity, folder: Path) -> None:

@@ -39,5 +39,6 @@ def _download(repository: str) -> Path:
         raise ModelError(
             f"The pretrained weights {repository} are not cached and could not be downloaded "
             f"({type(error).__name__}). Connect to the network, or copy {_FILE} from "
-            f"https://huggingface.co/{repository} and pass it with --weights."
+            f"https://huggingface.co/{repository} and pass it with --weights. A router takes its "
+            f"own as `router: {{weights: FILE}}` in a recipe, and needs --groups offline."
         ) from error

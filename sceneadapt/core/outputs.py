@@ -55,18 +55,18 @@ def scratch_beside(target: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """Yield a path for a file or folder that replaces `target` once the block has succeeded."""
+    """Yield a path for a file or folder that becomes `target` once the block has succeeded."""
     target = target.resolve()
-    with scratch_beside(target) as draft:
+    if not target.is_dir():
+        with scratch_beside(target) as draft:
+            yield draft
+            draft.replace(target)
+        return
+    # An existing folder stays: it may be a mount point, or the one that the user's shell is in.
+    with scratch_beside(target / "draft") as draft:
         yield draft
-        if target.is_dir() and not any(target.iterdir()):
-            # It may be a mount point, or the folder that the user's shell is in.
-            for made in draft.iterdir():
-                shutil.move(made, target)
-            return
-        if target.is_dir():
-            target.rename(draft.with_name(f"{draft.name}.old"))
-        draft.replace(target)
+        for made in draft.iterdir():
+            made.replace(target / made.name)
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:

@@ -26,6 +26,7 @@ class Pixels(Frozen):
         mean: Subtracted from each band inside the model. It also stands in for missing values.
         deviation: Divides each band inside the model.
         value_range: The lowest and the highest value that training saw.
+        nodata: The training files' mark for a missing value, which holds for arrays too.
         source_side: The side in pixels of a typical training file.
         ground_metres: The ground that a side of a training image covered, where the files said.
     """
@@ -37,6 +38,7 @@ class Pixels(Frozen):
     mean: tuple[float, ...] = IMAGENET_MEAN
     deviation: tuple[float, ...] = IMAGENET_DEVIATION
     value_range: tuple[float, float] = (0, 255)
+    nodata: float | None = None
     source_side: int | None = None
     ground_metres: float | None = None
 

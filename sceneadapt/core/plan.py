@@ -86,9 +86,12 @@ def choose_size(recipe: Recipe, side: int) -> int:
     """
     if recipe.size:
         return recipe.size
+    entry = entry_named(str(recipe.model))
+    if recipe.pretrained and entry.exits[0][1] == "vgg":
+        return 224  # The only size that its pretrained dense layers fit.
     smallest, largest = (224, 256) if recipe.effort == "best" else (128, 192)
     if not recipe.pretrained:
-        smallest = entry_named(str(recipe.model)).smallest
+        smallest = entry.smallest
     return min(max(side, smallest), largest)
 
 

@@ -1,6 +1,7 @@
 """Recipes: every setting of a training run, and reading them from YAML."""
 
 import difflib
+import os
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -75,8 +76,8 @@ class Recipe(Frozen):
 
     @field_validator(*_PATHS, mode="before")
     @classmethod
-    def _path_as_text(cls, value: object) -> object:
-        return str(value) if isinstance(value, Path) else value
+    def _absolute(cls, value: object) -> object:
+        return os.path.abspath(value) if value and isinstance(value, str | Path) else value
 
     def filled(self, **defaults: Any) -> "Recipe":
         """Return this recipe with `defaults` wherever it says None."""
@@ -130,9 +131,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise SettingError(f"{path} cannot be read as YAML: {error}") from error
     if not isinstance(settings, dict):
         raise SettingError(f"{path} must hold lines of `key: value`, such as `epochs: 10`.")
-    for key in _PATHS:
-        if isinstance(settings.get(key), str):
-            settings[key] = str(path.parent / Path(settings[key].replace("\\", "/")).expanduser())
+    for part in (settings, settings.get("router")):
+        for key in _PATHS if isinstance(part, dict) else ():
+            if isinstance(part.get(key), str):
+                part[key] = str(path.parent / Path(part[key].replace("\\", "/")).expanduser())
     return settings
 
 

@@ -1,17 +1,16 @@
 """The run folder: a model with the recipe, split and history that made it."""
 
 import csv
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sceneadapt.core.folder import CARD, MODEL_IN_RUN
-from sceneadapt.core.outputs import require_writable, scratch_beside, staged, write_csv
+from sceneadapt.core.outputs import require_writable, scratch_beside, write_csv
 from sceneadapt.errors import ModelError, OutputError
 
 RECIPE, SPLIT, HISTORY, REPORT = "recipe.yaml", "split.csv", "history.csv", "report.html"
-TENSORBOARD, COMPLEXITY = "tensorboard", "complexity"
+TENSORBOARD, COMPLEXITY, GROUPS = "tensorboard", "complexity", "groups.csv"
 _HISTORY_COLUMNS = (
     "learning_rate",
     "step",
@@ -52,13 +51,17 @@ def read_history(model: Path) -> History:
 def require_free_run(out: Path, overwrite: bool) -> None:
     """Refuse a folder that holds anything, unless it is a run and `overwrite` is set."""
     require_writable(out)
-    if (out / MODEL_IN_RUN / CARD).is_file():
-        if not overwrite:
-            raise OutputError(
-                f"{out} already holds a finished run. Choose another --out, or pass --overwrite."
-            )
-    elif out.exists() and any(not path.name.startswith(".") for path in out.iterdir()):
+    _require_no_finished_run(out, overwrite)
+    visible = out.exists() and any(not path.name.startswith(".") for path in out.iterdir())
+    if visible and not (out / MODEL_IN_RUN / CARD).is_file():
         raise OutputError(f"{out} already exists and is not a run. Choose a new or empty --out.")
+
+
+def _require_no_finished_run(out: Path, overwrite: bool) -> None:
+    if (out / MODEL_IN_RUN / CARD).is_file() and not overwrite:
+        raise OutputError(
+            f"{out} already holds a finished run. Choose another --out, or pass --overwrite."
+        )
 
 
 @contextmanager
@@ -70,10 +73,9 @@ def writing_run(out: Path, overwrite: bool) -> Iterator[Path]:
     with scratch_beside(out / MODEL_IN_RUN) as draft:
         draft.mkdir()
         yield draft
-        require_free_run(out, overwrite)  # Another process may have finished here meanwhile.
-        for name in (TENSORBOARD, COMPLEXITY):  # An earlier run's, which this one has none of.
-            if not (draft / name).exists():
-                shutil.rmtree(out / name, ignore_errors=True)
-        for made in sorted(draft.iterdir(), key=lambda path: path.name == MODEL_IN_RUN):
-            with staged(out / made.name) as place:
-                made.rename(place)
+        _require_no_finished_run(out, overwrite)  # Another process may have finished meanwhile.
+        for name in (RECIPE, SPLIT, HISTORY, REPORT, TENSORBOARD, COMPLEXITY, MODEL_IN_RUN):
+            if (out / name).exists():
+                (out / name).rename(draft.with_name(f"old-{name}"))
+            if (draft / name).exists():
+                (draft / name).rename(out / name)

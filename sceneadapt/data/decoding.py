@@ -152,13 +152,22 @@ def open_raster(
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
     cache = {"GDAL_CACHEMAX": cache_megabytes * 2**20} if cache_megabytes else {}
-    try:
-        with (
-            rasterio.Env(**_GDAL_SETTINGS, **cache),
-            rasterio.open(Path(path).absolute(), driver=driver) as raster,
-        ):
+    with rasterio.Env(**_GDAL_SETTINGS, **cache):
+        with _blaming(path):
+            raster = rasterio.open(Path(path).absolute(), driver=driver)
+        with raster:
             yield raster
-    except rasterio.errors.RasterioIOError as error:
+
+
+@contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    from rasterio.errors import RasterioError
+
+    try:
+        yield
+    except UnicodeError as error:
+        raise ImageError(f"{path} is not named in UTF-8, which GDAL needs. Rename it.") from error
+    except RasterioError as error:
         raise _damaged(path) from error
 
 
@@ -170,10 +179,11 @@ def read_raster(raster: "DatasetReader", window: "Window | None" = None) -> Deco
         raise ImageError(f"{raster.name} holds complex numbers. Save their amplitude instead.")
     shape = (window.height, window.width) if window else raster.shape
     values = np.empty((*shape, raster.count), np.result_type(*raster.dtypes))
-    raster.read(window=window, out=np.moveaxis(values, -1, 0))
     nodata, masked = raster.nodata, None
-    if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-        masked = raster.read_masks(1, window=window) == 0
+    with _blaming(raster.name):
+        raster.read(window=window, out=np.moveaxis(values, -1, 0))
+        if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            masked = raster.read_masks(1, window=window) == 0
     if raster.colorinterp[0] == ColorInterp.palette:
         colours = np.array(list(raster.colormap(1).values()), np.uint8)[values[..., 0]]
         values, masked, nodata = colours[..., :3], colours[..., 3] == 0, None
@@ -189,7 +199,7 @@ def read_raster(raster: "DatasetReader", window: "Window | None" = None) -> Deco
 
 
 def pixel_metres(raster: "DatasetReader", row: int | None = None) -> float | None:
-    """Return the side on the ground of a pixel midway along a row, or None without a CRS."""
+    """Return the side on the ground of a pixel midway along a row, or None if it is unknown."""
     from rasterio.warp import transform
 
     if not raster.crs or not (raster.crs.is_geographic or raster.crs.is_projected):
@@ -197,7 +207,12 @@ def pixel_metres(raster: "DatasetReader", row: int | None = None) -> float | Non
     # Map units are not metres in degrees, feet or Web Mercator, so measure on the globe.
     row = raster.height // 2 if row is None else row
     middle = raster.xy(np.add(row, (0, 0, 1)), np.add(raster.width // 2, (0, 1, 0)))
-    east, north = np.radians(transform(raster.crs, "EPSG:4326", *middle))
+    try:
+        east, north = np.radians(transform(raster.crs, "EPSG:4326", *middle))
+    except Exception:  # Another planet, or off the projection. GDAL's errors have no public class.
+        return None
+    if not np.isfinite([east, north]).all():
+        return None
     eastward = (east[1:] - east[0] + np.pi) % (2 * np.pi) - np.pi
     steps = np.array([eastward * np.cos(north[0]), north[1:] - north[0]])
     # The geometric mean of the WGS 84 ellipsoid's two radii of curvature at this latitude.

@@ -1,6 +1,7 @@
 """Finding images in folders, and reading their classes from the folders' names."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -43,6 +44,16 @@ def read_folders(root: Path) -> list[Scene]:
         raise DataError(
             f"{root} holds {what}. Put each class's images in a folder of its own, such as "
             f"{root / 'forest'}, or give a CSV file with the columns path,label."
+        )
+    split_like = [
+        f
+        for f in folders
+        if any(map(split_named, re.split(r"[\W_\d]+", os.path.basename(f)))) and _children(f)[0]
+    ]
+    if len(split_like) > 1:
+        raise DataError(
+            f"{listed(split_like)} look like splits rather than classes. Name them train, "
+            "validation and test, or list the images in a CSV file."
         )
     if empty := [folder for folder in folders if not any(_images_below(folder))]:
         raise _empty_classes(empty)

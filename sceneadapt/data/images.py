@@ -1,5 +1,7 @@
 """The one image reader: from a file or an array to what a model takes."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
@@ -53,7 +55,9 @@ def conform(
     values = decoded.values
     if bands != tuple(range(1, values.shape[-1] + 1)):
         values = values[..., np.subtract(bands, 1)]
-    missing = find_missing(decoded, values, alpha)
+    if decoded.nodata is None and pixels.nodata is not None:
+        decoded = replace(decoded, nodata=pixels.nodata)
+    missing = find_missing(decoded, values, alpha, pixels.dtype)
     if reading.value_range:
         (low, high), (new_low, new_high) = reading.value_range, pixels.value_range
         values = (np.clip(values.astype("float32"), low, high) - low) / (high - low)
@@ -68,8 +72,13 @@ def conform(
     return np.ascontiguousarray(values, pixels.array_dtype), empty
 
 
-def find_missing(decoded: Decoded, values: np.ndarray, alpha: bool) -> np.ndarray | None:
-    """Return which of `values`, some bands of `decoded`, are no measurement; None if all are."""
+def find_missing(
+    decoded: Decoded, values: np.ndarray, alpha: bool, stored_as: str = ""
+) -> np.ndarray | None:
+    """Return which of `values`, some bands of `decoded`, are no measurement; None if all are.
+
+    `stored_as` is the type that values in a widened array came from.
+    """
     marks = []
     if values.dtype.kind == "f":
         # Float rasters often mark gaps with the type's extreme and do not declare it.
@@ -77,7 +86,8 @@ def find_missing(decoded: Decoded, values: np.ndarray, alpha: bool) -> np.ndarra
     if decoded.nodata is not None:
         equal = values == decoded.nodata
         # In unsigned data nodata is also a real level, such as the red of dark water.
-        marks.append(equal.all(-1, keepdims=True) if values.dtype.kind == "u" else equal)
+        unsigned = values.dtype.kind == "u" or (decoded.widened and stored_as.startswith("u"))
+        marks.append(equal.all(-1, keepdims=True) if unsigned else equal)
     if decoded.masked is not None:
         marks.append(decoded.masked[..., None])
     if alpha:
@@ -129,7 +139,9 @@ def _require_range(decoded: Decoded, present: np.ndarray, pixels: Pixels) -> Non
     else:
         span = model_high - model_low
         too_far = not model_low - 10 * span <= present.mean(dtype=float) <= model_high + 10 * span
-        too_narrow = dtype != pixels.dtype and 0 < max(high, -low) < span / 500
+        # A dark image in the model's own type is only dark, unless it looks like reflectance.
+        other_units = dtype != pixels.dtype or (dtype.startswith("float") and high <= 2)
+        too_narrow = other_units and 0 < max(high, -low) < span / 500
         fits = dtype != "uint8" and not too_narrow and not too_far
     if not fits:
         raise ImageError(

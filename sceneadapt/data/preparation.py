@@ -1,7 +1,7 @@
 """Getting a data set ready to train on: every check, and the split."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sceneadapt.core import progress
@@ -26,7 +26,12 @@ class Prepared:
         return [scene for scene in self.scenes if scene.split == name]
 
 
-def prepare(data: PathLike, shares: Sequence[float], seed: int) -> Prepared:
+def prepare(
+    data: PathLike,
+    shares: Sequence[float],
+    seed: int,
+    earlier: Mapping[str, set[int]] | None = None,
+) -> Prepared:
     """List, check and split a data set, or say all that is wrong with its files."""
     scenes = list_scenes(data)
     classes = class_names(scenes)
@@ -34,15 +39,15 @@ def prepare(data: PathLike, shares: Sequence[float], seed: int) -> Prepared:
         raise DataError(f"{data} has only one class, {classes[0]!r}. Training needs at least two.")
     found = survey(scenes)
     found.require_readable()
-    scenes = complete_splits(found.scenes, shares, seed)
+    scenes = complete_splits(found.scenes, shares, seed, earlier)
     require_trainable(scenes)
     if leaked := sum(
         TRAIN in (splits := {scene.split for scene in copies}) and len(splits) > 1
         for copies in duplicates(scenes)
     ):
         progress.remark(
-            f"The given splits put copies of {leaked} training images in validation or test. "
-            "`sceneadapt data` lists them."
+            f"{leaked} training images have copies in validation or test. "
+            "`sceneadapt data` lists them, and `evaluate` leaves them out."
         )
     # In order of content, so that moving or renaming the files changes no result.
     return Prepared(sorted(scenes, key=lambda scene: (scene.digest, scene.label)), classes, found)

@@ -25,6 +25,7 @@ class Scene:
         split: One of `SPLITS`, or empty while it has none.
         group: Scenes with the same group stay in one split. May be empty.
         digest: A 64-bit hash of its pixels, once it has been surveyed.
+        blank: Whether the survey found all of its pixels the same.
     """
 
     path: str
@@ -32,6 +33,7 @@ class Scene:
     split: str = ""
     group: str = ""
     digest: int = 0
+    blank: bool = False
 
 
 def split_named(name: str) -> str | None:

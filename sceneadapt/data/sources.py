@@ -32,5 +32,7 @@ def list_scenes(data: PathLike) -> list[Scene]:
             "Give a folder of class folders, or a CSV file with the columns path,label."
         )
     usual = usual_spellings(scene.label for scene in scenes)
+    if garbled := [name for name in usual if name.encode(errors="ignore").decode() != name]:
+        raise DataError(f"The class folder {garbled[0]!a} is not named in UTF-8. Rename it.")
     scenes = [s if usual[s.label] == s.label else replace(s, label=usual[s.label]) for s in scenes]
     return sorted(dict.fromkeys(scenes), key=lambda scene: (scene.path, scene.label, scene.split))

@@ -1,7 +1,7 @@
 """Dividing scenes between training, validation and test."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,12 @@ from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class
 from sceneadapt.errors import DataError, listed
 
 
-def complete_splits(scenes: Sequence[Scene], shares: Sequence[float], seed: int) -> list[Scene]:
+def complete_splits(
+    scenes: Sequence[Scene],
+    shares: Sequence[float],
+    seed: int,
+    earlier: Mapping[str, set[int]] | None = None,
+) -> list[Scene]:
     """Give every surveyed scene a split, keeping those that the user gave.
 
     Scenes without one are dealt, class by class, to training and to whichever other splits the
@@ -21,6 +26,8 @@ def complete_splits(scenes: Sequence[Scene], shares: Sequence[float], seed: int)
         scenes: With their digests.
         shares: The weights of train, validation and test.
         seed: Decides the deal.
+        earlier: The digests in each split of a model that training starts from. Those images are
+            dealt to the same split again, so that none it learned from becomes a test image.
     """
     given = {scene.split for scene in scenes}
     wanted = {
@@ -44,9 +51,18 @@ def complete_splits(scenes: Sequence[Scene], shares: Sequence[float], seed: int)
         np.bincount([classes[scenes[i].label] for i in unit], minlength=len(classes))
         for unit in units
     ]
-    for unit, split in zip(
-        units, _deal(counts, np.array(list(wanted.values())), seed), strict=True
-    ):
+    homes = {
+        digest: SPLITS.index(name)
+        for name in reversed(SPLITS)
+        if earlier and wanted[name]
+        for digest in earlier[name]
+    }
+    pinned = [
+        min((homes[scenes[i].digest] for i in unit if scenes[i].digest in homes), default=None)
+        for unit in units
+    ]
+    dealt = _deal(counts, pinned, np.array(list(wanted.values())), seed)
+    for unit, split in zip(units, dealt, strict=True):
         for i in unit:
             splits[i] = SPLITS[split]
     return [replace(scene, split=split) for scene, split in zip(scenes, splits, strict=True)]
@@ -64,7 +80,9 @@ def _units(scenes: Sequence[Scene]) -> list[list[int]]:
 
     first: dict[int | str, int] = {}
     for i, scene in enumerate(scenes):
-        for key in filter(None, (scene.digest, scene.group)):
+        # Every scene may have a blank tile, and those must not tie all the groups into one.
+        digest = 0 if scene.blank and scene.group else scene.digest
+        for key in filter(None, (digest, scene.group)):
             parent[root(i)] = root(first.setdefault(key, i))
     units = defaultdict(list)
     for i in sorted(range(len(scenes)), key=lambda i: scenes[i].digest):
@@ -86,19 +104,23 @@ def _require_one_split_a_group(unit: Sequence[Scene]) -> None:
             )
 
 
-def _deal(counts: list[np.ndarray], shares: np.ndarray, seed: int) -> list[int]:
-    """Return a split for each unit, given its count in each class: large units first, each to
-    the split that is furthest below its share of the unit's classes."""
+def _deal(
+    counts: list[np.ndarray], pinned: list[int | None], shares: np.ndarray, seed: int
+) -> list[int]:
+    """Return a split for each unit, given its count in each class: pinned units, then large
+    ones, each to the split that is furthest below its share of the unit's classes."""
     order = np.random.default_rng(seed).permutation(len(counts))
     dealt = [0] * len(counts)
     if not counts:
         return dealt
     held = np.zeros((len(shares), len(counts[0])))
     open_splits = np.flatnonzero(shares)
-    for unit in sorted(order, key=lambda unit: -counts[unit].sum()):
-        weights = counts[unit] / counts[unit].sum()
-        fullness = held[open_splits] @ weights / shares[open_splits]
-        dealt[unit] = int(open_splits[fullness.argmin()])
+    for unit in sorted(order, key=lambda unit: (pinned[unit] is None, -counts[unit].sum())):
+        fullness = held[open_splits] @ (counts[unit] / counts[unit].sum()) / shares[open_splits]
+        if pinned[unit] is not None:
+            dealt[unit] = pinned[unit]
+        elif held[0, counts[unit] > 0].all():  # Otherwise training needs it for a class it lacks.
+            dealt[unit] = int(open_splits[fullness.argmin()])
         held[dealt[unit]] += counts[unit]
     return dealt
 

@@ -71,8 +71,10 @@ def _inspect(scene: Scene) -> tuple[Scene, Layout] | str:
     values = np.ascontiguousarray(_measured(decoded))
     digest = hashlib.sha1(values.data, usedforsecurity=False).digest()[:8]
     height, width, bands = values.shape
+    first = values[0, 0].tobytes()
+    blank = values[0].tobytes() == first * width and values.tobytes() == first * (height * width)
     layout = Layout(height, width, bands, decoded.values.shape[-1], values.dtype.name)
-    return replace(scene, digest=int.from_bytes(digest, "little")), layout
+    return replace(scene, digest=int.from_bytes(digest, "little"), blank=blank), layout
 
 
 def _measured(decoded: Decoded) -> np.ndarray:
@@ -116,7 +118,8 @@ def learn_pixels(
             source_side=typical_side(found),
             ground_metres=_usual(grounds),
         )
-    thinned, grounds = zip(*in_parallel(lambda s: _thin(s, bands), sample), strict=True)
+    thinned, grounds, marks = zip(*in_parallel(lambda s: _thin(s, bands), sample), strict=True)
+    nodata = Counter(marks).most_common(1)[0][0]
     values = np.ma.concatenate(thinned)
     if not values.count(axis=0).all():
         raise DataError("A band holds no data in the training images. Leave it out with --bands.")
@@ -127,21 +130,24 @@ def learn_pixels(
         bands=bands,
         mean=values.mean(axis=0).tolist(),
         deviation=[deviation or 1.0 for deviation in values.std(axis=0).tolist()],
+        nodata=nodata if dtype != "uint8" and nodata is not None and abs(nodata) < 1e30 else None,
         value_range=(0, 255) if dtype == "uint8" else (values.min(), values.max()),
         source_side=typical_side(found),
         ground_metres=_usual(grounds),
     )
 
 
-def _thin(scene: Scene, bands: tuple[int, ...]) -> tuple[np.ma.MaskedArray, float | None]:
-    """Return about a thousand of a scene's pixels as float64 `[n, bands]`, and its ground."""
+def _thin(
+    scene: Scene, bands: tuple[int, ...]
+) -> tuple[np.ma.MaskedArray, float | None, float | None]:
+    """Return about 1,000 pixels as float64 `[n, bands]`, its ground and nodata."""
     decoded = decode(scene.path)
     stored = decoded.values.shape[-1]
     values = decoded.values[..., np.subtract(bands, 1)]
     missing = find_missing(decoded, values, stored not in bands and decoded.has_alpha())
     step = max(1, min(values.shape[:2]) // 32)
     thinned = np.ma.array(values, mask=missing if missing is not None else False)[::step, ::step]
-    return thinned.reshape(-1, len(bands)).astype(float), decoded.ground_metres
+    return thinned.reshape(-1, len(bands)).astype(float), decoded.ground_metres, decoded.nodata
 
 
 def _usual(grounds: Sequence[float | None]) -> float | None:

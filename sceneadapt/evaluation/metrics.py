@@ -49,6 +49,7 @@ class Evaluation:
         truth: Int `[images]`, each image's place in `predictions.classes`.
         split: The split that was evaluated.
         left_out: How many images were passed over because the model had learned from them.
+        router_accuracy: For a routed model, how often the router picked the right exit.
         true_label_accuracy: For a routed model, its accuracy if each image were sent to the exit
             that knows its true class. No real prediction can do that.
     """
@@ -57,6 +58,7 @@ class Evaluation:
     truth: np.ndarray
     split: str = "all"
     left_out: int = 0
+    router_accuracy: float | None = None
     true_label_accuracy: float | None = None
 
     @property
@@ -169,7 +171,11 @@ class Evaluation:
             *("images", "split", "left_out", "accuracy", "accuracy_interval", "kappa"),
             *("macro_precision", "macro_recall", "macro_f1", "calibration_error"),
             *("exits", "exit_accuracy", "classes"),
-            *(() if self.true_label_accuracy is None else ("true_label_accuracy",)),
+            *(
+                ()
+                if self.true_label_accuracy is None
+                else ("router_accuracy", "true_label_accuracy")
+            ),
         )
         confusion = {"classes": self.predictions.classes, "counts": self.confusion.tolist()}
         return {name: getattr(self, name) for name in names} | {"confusion": confusion}
@@ -185,7 +191,10 @@ class Evaluation:
             f"calibration error {self.calibration_error:.3f}",
         ]
         if self.true_label_accuracy is not None:
-            lines.append(f"Routed by the true label instead: {self.true_label_accuracy:.2%}")
+            lines.append(
+                f"The router is right on {self.router_accuracy:.2%}. "
+                f"Routed by the true label instead, accuracy is {self.true_label_accuracy:.2%}"
+            )
         if self.left_out:
             lines.append(f"Left out {self.left_out:,} images that the model had learned from")
         exits = [(name, share, self.exit_accuracy[name]) for name, share in self.exits.items()]

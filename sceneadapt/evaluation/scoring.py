@@ -1,12 +1,13 @@
 """Choosing the scenes that give an honest score, and scoring a model on them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from sceneadapt.core import progress
 from sceneadapt.core.pixels import Reading
-from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.core.predictions import joined
 from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_key, split_named
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError, listed, require_no_problems
@@ -57,8 +58,10 @@ def choose_scenes(
     found = survey(scenes)
     found.require_readable()
     if name == TEST:
-        learned = (seen[TRAIN] | seen[VALIDATION]) - seen[TEST]
-        chosen = [scene for scene in found.scenes if scene.digest not in learned]
+        learned = seen[TRAIN] | seen[VALIDATION]
+        # A new tile of a scene that the model learned from is no fair test either.
+        spoiled = {s.group for s in found.scenes if s.digest in learned and not s.blank} - {""}
+        chosen = [s for s in found.scenes if s.digest not in learned and s.group not in spoiled]
     else:
         chosen = [scene for scene in found.scenes if scene.digest in seen[name]]
     if not chosen:
@@ -77,15 +80,20 @@ def score(
     truth = class_indices(scenes, spec.classes)
     paths = [scene.path for scene in scenes]
 
-    def predict(description: str, exits: list[int] | None = None) -> Predictions:
-        parts = predictor.stream(paths, reading, exits)
-        predictions = joined(list(progress.counted(description, len(paths), parts)))
-        require_no_problems(list(predictions.failures.values()))
-        return predictions
-
-    predictions = predict("Evaluating")
-    true_label_accuracy = None
-    if spec.router:
-        told = predict("Routing by the true label", [spec.homes[label] for label in truth])
-        true_label_accuracy = float((told.label_indices == truth).mean())
-    return Evaluation(predictions, truth, split, left_out, true_label_accuracy)
+    parts = progress.counted("Evaluating", len(paths), predictor.stream(paths, reading))
+    predictions = joined(list(parts))
+    require_no_problems(list(predictions.failures.values()))
+    evaluation = Evaluation(predictions, truth, split, left_out)
+    if not spec.router:
+        return evaluation
+    homes = np.array(spec.homes)[truth]
+    astray = np.flatnonzero(predictions.exit_indices != homes)
+    told = joined(
+        list(predictor.stream([paths[row] for row in astray], reading, homes[astray].tolist()))
+    )
+    right = evaluation.right.sum() + (told.label_indices == truth[astray]).sum()
+    return replace(
+        evaluation,
+        router_accuracy=1 - len(astray) / len(paths),
+        true_label_accuracy=float(right / len(paths)),
+    )

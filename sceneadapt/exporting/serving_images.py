@@ -46,8 +46,13 @@ def conform_batch(values: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     """Turn `[n, height, width, source bands]` into float32 `[n, size, size, bands]`."""
     if pixels.bands != tuple(range(1, pixels.source_bands + 1)):
         values = tf.gather(values, [band - 1 for band in pixels.bands], axis=-1)
-    if values.dtype.is_floating:
-        values = tf.where(tf.abs(values) < 1e30, values, pixels.mean)
+    if pixels.dtype != "uint8":
+        values = tf.cast(values, tf.float32)
+        missing = ~(tf.abs(values) < 1e30)
+        if pixels.nodata is not None:
+            equal = values == pixels.nodata
+            missing |= tf.reduce_all(equal, -1, True) if pixels.dtype.startswith("u") else equal
+        values = tf.where(missing, pixels.mean, values)
     rounded = tf.round if pixels.dtype == "uint8" else tf.identity
     sides = tf.shape(values)[1:3]
     large = sides >= 2 * pixels.size

@@ -9,6 +9,7 @@ from sceneadapt.core.catalog import Pretrained
 from sceneadapt.errors import ModelError
 from sceneadapt.models.weights import Weights, shared_name, weight_name
 
+_LATER_BANDS = 0.25  # Their weight together in a colour, beside 1 for the colour's first band.
 _TIMM_NAMES = {
     "kernel": "weight",
     "gamma": "weight",
@@ -29,7 +30,10 @@ def from_timm(
     for layer in network_layers:
         name = shared_name(layer.name)
         if isinstance(layer, layers.Dense):
-            found |= _hidden_layer(layer, published, hidden.get(name))
+            weights = _hidden_layer(layer, published, hidden.get(name))
+            if name in hidden and not weights:
+                hidden = {}  # The layers after one that does not fit would only read noise.
+            found |= weights
             continue
         for variable in layer.weights:
             key = f"{name}.{_TIMM_NAMES[variable.name]}"
@@ -62,9 +66,11 @@ def adapt_stem(kernel: np.ndarray, bands: int) -> np.ndarray:
     """Turn a `[height, width, 3, filters]` kernel into one for `bands` bands.
 
     Bands take the three colours' weights in turn, shared out so that an image that is the same in
-    every band gets the response that a grey picture got.
+    every band gets the response that a grey picture got. The first three keep most of the weight:
+    near-infrared is bright where red is dark, and at equal shares the two would cancel.
     """
     places = np.arange(max(bands, 3))
     links = np.zeros((3, bands), kernel.dtype)
     links[places % 3, places % bands] = 1
+    links[:, 3:] *= _LATER_BANDS / np.maximum(links[:, 3:].sum(axis=1, keepdims=True), 1)
     return np.einsum("hwcf,cb->hwbf", kernel, links / links.sum(axis=1, keepdims=True))

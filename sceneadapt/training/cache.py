@@ -3,6 +3,7 @@
 import math
 import mmap
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sceneadapt.errors import TrainingError
 from sceneadapt.training.pipeline import Source
 from sceneadapt.training.views import ORDER
 
@@ -34,6 +36,12 @@ class Cache:
             one.views * math.prod(one.shape) * np.dtype(one.dtype).itemsize
             for one in kinds.values()
         )
+        if total > CACHE_BYTES and total > (free := shutil.disk_usage(disk).free):
+            raise TrainingError(
+                f"The cached features need {total / 2**30:.1f} GB, but the disk of --out has "
+                f"{free / 2**30:.1f} GB free. Use another disk, or lower `views` or `size` in a "
+                "recipe."
+            )
         self.arrays: dict[str, np.ndarray] = {}
         self._files: list[mmap.mmap] = []
         for name, kind in kinds.items():

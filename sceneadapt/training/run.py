@@ -22,8 +22,13 @@ from sceneadapt.training.frozen_pass import Labelled
 from sceneadapt.training.tensorboard import scalar_log
 
 
-def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> None:
-    """Train as planned and write the run into the empty `folder`."""
+def train_run(
+    plan: Plan, data: Prepared, setting: Setting, folder: Path, inherited: set[int]
+) -> None:
+    """Train as planned and write the run into the empty `folder`.
+
+    `inherited` holds the digests of the images that an `--init` model had learned from.
+    """
     require_device(setting.device)
     recipe = plan.recipe
     train, validation = (
@@ -65,6 +70,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, folder: Path) -> Non
     }
     card = Card(spec=network.spec, calibration=fitted.best.calibration, provenance=provenance)
     seen = {split: [scene.digest for scene in data.split(split)] for split in SPLITS}
+    seen[TRAIN] += sorted(inherited - {*seen[TRAIN], *seen[VALIDATION]})
     finish_folder(folder / MODEL_IN_RUN, card, seen)
     (folder / runs.RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
     write_manifest(folder / runs.SPLIT, sorted(data.scenes, key=lambda scene: scene.path))

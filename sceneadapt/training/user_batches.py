@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.pixels import Pixels, Reading
 from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.core.workers import in_parallel
 from sceneadapt.data.images import read_image
@@ -19,19 +19,23 @@ from sceneadapt.training.pipeline import Source, batches, make_targets
 
 
 def scene_batches(
-    data: Prepared, model: keras.Model, split: str, batch_size: int, seed: int
+    data: Prepared, model: keras.Model, split: str, batch_size: int, seed: int, reading: Reading
 ) -> tf.data.Dataset:
     """Return `(pixels, targets, weights)` in the shape of `model`'s input and outputs."""
     scenes = data.split(split)
     if not scenes:
         raise DataError(f"This data has no {split} split.")
-    pixels, classes, tables = _expectations(data, model)
+    pixels, classes, tables = _expectations(data, model, reading)
+    reading.require_fit(pixels)
+    read_image(
+        scenes[0].path, pixels, reading
+    )  # Here a misfit is a clear error; in tf.data it is not.
     training = split == TRAIN
 
     def read(rows: np.ndarray, _: np.ndarray) -> dict[str, np.ndarray]:
         return {
             PIXELS: np.stack(
-                list(in_parallel(lambda row: read_image(scenes[row].path, pixels), rows))
+                list(in_parallel(lambda row: read_image(scenes[row].path, pixels, reading), rows))
             )
         }
 
@@ -48,18 +52,20 @@ def scene_batches(
 
 
 def _expectations(
-    data: Prepared, model: keras.Model
+    data: Prepared, model: keras.Model, reading: Reading
 ) -> tuple[Pixels, Sequence[str], dict[str, list[int]]]:
     """Return a model's input, its classes, and each output's label table."""
     spec: Spec | None = getattr(model, "spec", None)
-    if spec:
+    if spec and not getattr(model, "numbered", False):
         return spec.pixels, spec.classes, {exit.name: spec.label_table(exit) for exit in spec.exits}
     # A model that does not name its classes takes the data's, in sorted order.
     outputs = model.output if isinstance(model.output, dict) else {"output": model.outputs[0]}
     _, height, width, bands = model.inputs[0].shape
     if not height or height != width:
         raise SettingError(f"The model takes {height} x {width} px, but must take a fixed square.")
-    pixels = learn_pixels(data.survey, data.split(TRAIN), height, None)
+    pixels = (
+        spec.pixels if spec else learn_pixels(data.survey, data.split(TRAIN), height, reading.bands)
+    )
     for output in outputs.values():
         if (output.shape[-1], bands) != (len(data.classes), len(pixels.bands)):
             raise DataError(

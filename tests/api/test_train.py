@@ -85,3 +85,30 @@ def test_the_default_model_learns_real_scenes(real_data, fetch, tmp_path):
     assert evaluation.accuracy > 0.94
     assert evaluation.exits["high"] < 0.6
     assert np.isclose(evaluation.predictions.confidences.mean(), evaluation.accuracy, atol=0.04)
+
+
+def test_init_never_tests_on_what_the_earlier_model_learned(trained, scenes, tmp_path):
+    found = train(scenes, tmp_path / "run", model=None, init=trained(), effort="quick", seed=7)
+    assert found.folder.seen() == trained().folder.seen()
+
+
+def test_a_grouping_kept_in_the_run_survives_overwriting_it(trained, scenes, tmp_path):
+    out = shutil.copytree(trained("routed-tiny").path.parent, tmp_path / "run")
+    groups = out / "complexity/groups.csv"
+    groups.write_text(edited := groups.read_text().replace("river,middle", "river,high"))
+    found = train(scenes, out, model="routed-tiny", effort="quick", groups=groups, overwrite=True)
+    assert "river" in found.spec.exits[2].classes
+    assert groups.read_text() == edited
+
+
+def test_the_dataset_refuses_16_bit_images_for_a_model_of_pictures(geotiff, tmp_path):
+    for number in range(10):
+        geotiff(
+            tmp_path / "ab"[number % 2] / f"{number}.tif",
+            np.full((8, 8, 3), 3000 + number, "uint16"),
+        )
+    model = sceneadapt.build_model("single-tiny", classes=2, size=8)
+    with pytest.raises(sceneadapt.SceneAdaptError, match="--value-range"):
+        sceneadapt.dataset(tmp_path, model)
+    pixels, _, _ = next(iter(sceneadapt.dataset(tmp_path, model, value_range=(0, 6000))))
+    assert (pixels.numpy() == 128).all()

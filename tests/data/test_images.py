@@ -137,3 +137,20 @@ def test_an_image_past_the_limit_is_refused_from_its_header(picture, tmp_path):
     )
     with pytest.raises(ImageError, match=r"60000 x 60000 px.*over the limit"):
         read_image(tmp_path / "x.png", RGB)
+
+
+def test_reflectance_is_refused_by_a_float_model_of_counts(geotiff, tmp_path):
+    path = geotiff(tmp_path / "x.tif", np.full((8, 8, 4), 0.3, "float32"))
+    with pytest.raises(ImageError, match="--value-range"):
+        read_image(path, WIDE.model_copy(update={"dtype": "float32"}))
+
+
+def test_a_tile_of_mars_is_read_with_no_ground_size(rgb, geotiff, tmp_path):
+    path = geotiff(tmp_path / "x.tif", rgb, crs="+proj=eqc +R=3396190 +units=m")
+    assert (decode(path).ground_metres, (read_image(path, RGB) == rgb).all()) == (None, True)
+
+
+def test_a_tiff_whose_name_is_not_utf8_is_one_bad_file(rgb, geotiff, tmp_path):
+    path = geotiff(tmp_path / "x.tif", rgb).rename(tmp_path / "for\udceat.tif")
+    with pytest.raises(ImageError, match="not named in UTF-8"):
+        read_image(path, RGB)

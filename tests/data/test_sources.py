@@ -104,6 +104,7 @@ def test_a_class_called_train_is_a_class(tmp_path):
     [
         (["a/1.png", "b/notes.txt"], "No images in .*b"),
         (["1.png"], "images but no class folders"),
+        (["seg_train/a/1.png", "seg_test/a/1.png"], "look like splits"),
         (["train/a/1.png", "extra/a/1.png"], "'extra', which is not train"),
     ],
 )

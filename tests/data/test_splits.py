@@ -57,3 +57,15 @@ def test_a_group_that_the_user_put_in_two_splits_is_refused():
     scenes = [Scene("1", "a", "train", "paris", 1), Scene("2", "a", "test", "paris", 2)]
     with pytest.raises(DataError, match="'paris' has scenes in both"):
         complete_splits(scenes, (3, 1, 1), 0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_blank_tiles_tie_no_groups_and_a_rare_class_reaches_training(seed):
+    scenes = [
+        Scene(f"{g}/{i}", "a", "", f"g{g}", 10 * g + i + 2) for g in range(10) for i in range(9)
+    ]
+    scenes += [Scene(f"{g}/blank", "a", "", f"g{g}", 1, blank=True) for g in range(10)]
+    scenes[0] = replace(scenes[0], label="rare")
+    split = complete_splits(scenes, (3, 1, 1), seed)
+    assert Counter(scene.split for scene in split) == {"train": 60, "validation": 20, "test": 20}
+    assert split[0].split == "train"

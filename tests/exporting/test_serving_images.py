@@ -7,7 +7,7 @@ from PIL import Image
 
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.data.images import read_image
-from sceneadapt.exporting.serving_images import decode_batch
+from sceneadapt.exporting.serving_images import conform_batch, decode_batch
 
 PIXELS = Pixels(size=32)
 
@@ -74,3 +74,16 @@ def test_bad_images_drop_out_and_the_rest_are_decoded(picture, tmp_path):
     bad += [encode(huge, format, "L") for format in ("PNG", "JPEG")]
     assert decode([good, *bad, good])[1].numpy().tolist() == [0, len(bad) + 1]
     assert decode(bad)[0].shape == (0, 32, 32, 3)
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("int16", -9999), ("uint16", 0)])
+def test_the_graph_fills_nodata_as_the_host_does(geotiff, tmp_path, dtype, nodata):
+    pixels = Pixels(size=8, dtype=dtype, mean=(1, 2, 3), value_range=(0, 5000), nodata=nodata)
+    values = np.full((8, 8, 3), 3000, dtype)
+    values[0, 0], values[0, 1, 0] = nodata, nodata
+    expected = read_image(geotiff(tmp_path / "x.tif", values, nodata=nodata), pixels)
+    assert expected[0, 0].tolist() == [1, 2, 3]
+    assert (read_image(values.astype("float32"), pixels) == expected).all()
+    assert (
+        conform_batch(tf.constant(values[None], tf.float32), pixels).numpy()[0] == expected
+    ).all()
