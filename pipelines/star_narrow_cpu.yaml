@@ -8,7 +8,6 @@ pretrained: false
 width: 0.25
 batch_norm: true
 size: 64
-views: 1
 epochs: 6
 router:
   frozen_to: stage3

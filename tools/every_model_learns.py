@@ -18,7 +18,7 @@ LEVELS = {
     "Industrial": "high",
     "Residential": "high",
 }
-SMALL = {"pretrained": False, "batch_norm": True, "width": 0.25, "epochs": 4, "views": 1}
+SMALL = {"pretrained": False, "batch_norm": True, "width": 0.25, "epochs": 4}
 
 
 def main(data: str, work: str) -> None:

@@ -184,7 +184,7 @@ def _with_schedule(recipe: Recipe, images: int) -> Recipe:
         )
     return recipe.filled(
         frozen_to=NOTHING_FROZEN,
-        views=views if recipe.augment else 1,
+        views=views if recipe.augment and recipe.pretrained else 1,
         learning_rate=(1e-2 if sgd else rate,),
         weight_decay=5e-4 if sgd else 0.1,
     )

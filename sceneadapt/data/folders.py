@@ -18,12 +18,12 @@ def find_images(paths: Iterable[PathLike]) -> list[str]:
     """Return each file as it was given, and in each folder's place the images below it."""
     found = []
     for path in map(os.fspath, paths):
-        if os.path.isdir(path):
+        if os.path.isfile(path):
+            found.append(path)
+        elif os.path.isdir(path):
             if not (images := list(_images_below(path))):
                 raise DataError(f"{path} holds no images ({', '.join(sorted(SUFFIXES))}).")
             found += images
-        elif os.path.exists(path):
-            found.append(path)
         else:
             raise DataError(f"{path} does not exist. Give image files, or folders of them.")
     return found

@@ -62,7 +62,7 @@ def conform(
         (low, high), (new_low, new_high) = reading.value_range, pixels.value_range
         values = (np.clip(values.astype("float32"), low, high) - low) / (high - low)
         values = values * (new_high - new_low) + new_low
-    elif not values.dtype.name == pixels.dtype == "uint8":
+    elif values.dtype != np.uint8 or pixels.dtype != "uint8":
         _require_range(decoded, values.ravel() if missing is None else values[~missing], pixels)
     if missing is not None:
         values = np.where(missing, np.array(pixels.mean, "float32"), values)

@@ -67,10 +67,11 @@ def fast_segments(folder: ModelFolder) -> Segments:
     """Compile a model's graphs for the fast runtime."""
     spec = folder.card.spec
     folder.file(WEIGHTS)
-    return {
-        exit.name: Graph(folder.file(graph_file(exit.name)), batch_for(exit.scale))
-        for exit in (*spec.exits, *(spec.router.exits if spec.router else ()))
-    }
+    exits = *spec.exits, *(spec.router.exits if spec.router else ())
+    graphs = in_parallel(
+        lambda e: Graph(folder.file(graph_file(e.name)), batch_for(e.scale)), exits
+    )
+    return dict(zip((exit.name for exit in exits), graphs, strict=True))
 
 
 class Predictor:

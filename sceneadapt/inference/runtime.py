@@ -31,9 +31,18 @@ def openvino() -> ModuleType:
 
 @functools.cache
 def _core() -> Any:
-    core = openvino().Core()
-    core.set_property({"ENABLE_MMAP": False})  # A loaded model must outlive changes to its files.
-    return core
+    return openvino().Core()
+
+
+def _read(source: Path | bytes) -> Any:
+    # OpenVINO maps a file's weights, and a loaded model must outlive changes to that file. Copying
+    # them takes milliseconds; with mapping turned off, reading takes half a second a graph.
+    with _VIEWING:
+        model = _core().read_model(source)
+        for node in model.get_ops() if isinstance(source, Path) else ():
+            if node.get_type_name() == "Constant":
+                openvino().utils.replace_node(node, openvino().op.Constant(node.data.copy()))
+    return model
 
 
 def batch_for(scale: int) -> int:
@@ -49,7 +58,7 @@ class Graph:
     """
 
     def __init__(self, source: Path | bytes, batch: int) -> None:
-        model = _core().read_model(source)
+        model = _read(source)
         model.reshape({port: [batch, *list(port.partial_shape)[1:]] for port in model.inputs})
         settings = {
             # Left to itself, OpenVINO drops to bfloat16 on CPUs that have it.
