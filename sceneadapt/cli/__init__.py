@@ -40,8 +40,8 @@ for _verb in (
 ):
     app.command()(_verb)
 _complexity = typer.Typer(no_args_is_help=True, help="Measure how complex scenes are.")
-for _verb in (complexity.score, complexity.study):
-    _complexity.command()(_verb)
+_complexity.command()(complexity.score)
+_complexity.command()(complexity.study)
 app.add_typer(_complexity, name="complexity")
 
 

@@ -69,7 +69,7 @@ def score_automatically(
 
 def edge_density(image: np.ndarray, pixels: Pixels) -> float:
     """Return the share of a model's input that Canny's detector marks as edges."""
-    standard = ((image - np.float32(pixels.mean)) / np.float32(pixels.deviation)).mean(axis=-1)
+    standard = ((image - np.array(pixels.mean)) / np.array(pixels.deviation)).mean(axis=-1)
     grey = np.clip(standard * np.mean(IMAGENET_DEVIATION) + np.mean(IMAGENET_MEAN), 0, 255)
     return float(np.mean(cv2.Canny(grey.astype(np.uint8), 100, 200) > 0))
 

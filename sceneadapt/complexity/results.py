@@ -38,5 +38,7 @@ def _examples(found: Complexity, level: str) -> list[tuple[str, str]]:
         row = np.where(
             labels == name, abs(found.scores - found.classes[name]["score"]), np.inf
         ).argmin()
-        examples.append((found.scenes[row].path, f"{shortened(name, 18)}: {found.scores[row]:.1f}"))
+        examples.append(
+            (found.scenes[int(row)].path, f"{shortened(name, 18)}: {found.scores[row]:.1f}")
+        )
     return examples

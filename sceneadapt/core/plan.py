@@ -115,7 +115,7 @@ def make_plan(
         groups=groups,
         width=recipe.width or 1,
         batch_norm=recipe.batch_norm,
-        router=router and router.frozen,
+        router=router.frozen if router else None,
     )
     if router and spec.router:
         router = Plan(router.recipe, spec.router, router.tuned and spec.router)

@@ -131,8 +131,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise SettingError(f"{path} cannot be read as YAML: {error}") from error
     if not isinstance(settings, dict):
         raise SettingError(f"{path} must hold lines of `key: value`, such as `epochs: 10`.")
-    for part in (settings, settings.get("router")):
-        for key in _PATHS if isinstance(part, dict) else ():
+    for part in (one for one in (settings, settings.get("router")) if isinstance(one, dict)):
+        for key in _PATHS:
             if isinstance(part.get(key), str):
                 part[key] = str(path.parent / Path(part[key].replace("\\", "/")).expanduser())
     return settings

@@ -17,7 +17,7 @@ _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin"})
 def find_images(paths: Iterable[PathLike]) -> list[str]:
     """Return each file as it was given, and in each folder's place the images below it."""
     found = []
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(one) for one in paths):
         if os.path.isfile(path):
             found.append(path)
         elif os.path.isdir(path):

@@ -36,7 +36,9 @@ def _from_array(array: np.ndarray) -> Decoded:
     if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
         raise ImageError(f"{name} and type {array.dtype} is not [height, width, bands] of numbers.")
     values = np.atleast_3d(np.ma.getdata(array))
-    masked = np.atleast_3d(array.mask).all(-1) if np.ma.is_masked(array) else None  # type: ignore[attr-defined]
+    masked = None
+    if np.ma.is_masked(array):
+        masked = np.asarray(np.atleast_3d(np.ma.getmaskarray(array)).all(-1))
     # Keras and NumPy hand 8-bit pictures on in wider types.
     widened = array.dtype.name in ("int32", "int64", "float32", "float64")
     return Decoded(name, values, alpha=values.shape[-1] in (2, 4), masked=masked, widened=widened)
@@ -68,7 +70,7 @@ def conform(
         values = np.where(missing, np.array(pixels.mean, "float32"), values)
     if pixels.dtype == "uint8" and values.dtype != np.uint8:
         values = np.rint(values)
-    empty = None if missing is None else missing.all(-1)
+    empty = None if missing is None else np.asarray(missing.all(-1))
     return np.ascontiguousarray(values, pixels.array_dtype), empty
 
 

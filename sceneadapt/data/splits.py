@@ -78,7 +78,7 @@ def _units(scenes: Sequence[Scene]) -> list[list[int]]:
             i = parent[i]
         return i
 
-    first: dict[int | str, int] = {}
+    first: dict[object, int] = {}
     for i, scene in enumerate(scenes):
         # Every scene may have a blank tile, and those must not tie all the groups into one.
         digest = 0 if scene.blank and scene.group else scene.digest

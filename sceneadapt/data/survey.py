@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -119,7 +120,7 @@ def learn_pixels(
             ground_metres=_usual(grounds),
         )
     thinned, grounds, marks = zip(*in_parallel(lambda s: _thin(s, bands), sample), strict=True)
-    nodata = Counter(marks).most_common(1)[0][0]
+    nodata = statistics.mode(marks)
     values = np.ma.concatenate(thinned)
     if not values.count(axis=0).all():
         raise DataError("A band holds no data in the training images. Leave it out with --bands.")
@@ -137,10 +138,8 @@ def learn_pixels(
     )
 
 
-def _thin(
-    scene: Scene, bands: tuple[int, ...]
-) -> tuple[np.ma.MaskedArray, float | None, float | None]:
-    """Return about 1,000 pixels as float64 `[n, bands]`, its ground and nodata."""
+def _thin(scene: Scene, bands: tuple[int, ...]) -> tuple[np.ndarray, float | None, float | None]:
+    """Return about 1,000 pixels as masked `[n, bands]`, its ground and nodata."""
     decoded = decode(scene.path)
     stored = decoded.values.shape[-1]
     values = decoded.values[..., np.subtract(bands, 1)]

@@ -64,7 +64,7 @@ SCENES: dict[str, Callable[[Random], np.ndarray]] = {
 
 def draw(label: str, random: Random, size: int) -> np.ndarray:
     """Return a synthetic scene of one of `SCENES` as uint8 `[size, size, 3]`."""
-    image = np.ascontiguousarray(np.rot90(SCENES[label](random), random.integers(4)))
+    image = np.ascontiguousarray(np.rot90(SCENES[label](random), int(random.integers(4))))
     image = cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
     return np.clip(image + random.normal(0, 3, image.shape), 0, 255).astype(np.uint8)
 

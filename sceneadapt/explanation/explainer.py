@@ -55,7 +55,7 @@ class Explainer:
             ranked = np.argsort(-known, axis=1, kind="stable")[:, :top]
             mapper, source = self._mapper(look)
             maps = np.stack([mapper(pixels[rows], classes) for classes in ranked.T], axis=1)
-            for place, row in enumerate(rows):
+            for place, row in enumerate(rows.tolist()):
                 found[row] = Explanation(
                     paths[row],
                     tuple(exit.classes[index] for index in ranked[place]),

@@ -8,6 +8,7 @@ under `lengths`.
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,7 +18,7 @@ def main(saved_model: str, requests_file: str, answers_file: str) -> None:
     """Store each output of each request as `signature/output`."""
     requests = dict(np.load(requests_file))
     lengths = requests.pop("lengths")
-    answers = {}
+    answers: dict[str, Any] = {}
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
         signatures = tf.compat.v1.saved_model.load(session, ["serve"], saved_model).signature_def
         for name, request in requests.items():

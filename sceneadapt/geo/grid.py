@@ -63,7 +63,8 @@ def averaged(rows: Iterable[np.ndarray], overlaps: np.ndarray) -> Iterator[np.nd
         total = np.asarray(sum(weight * row for weight, row in zip(overlaps, near, strict=True)))
         return total / np.maximum(total.sum(axis=1, keepdims=True), 1e-9)
 
-    for row in itertools.chain((_along(row, overlaps) for row in rows), [0.0] * reach):
+    across: Iterable[np.ndarray | float] = (_along(row, overlaps) for row in rows)
+    for row in itertools.chain(across, list(near)):
         near.append(row)
         if len(near) == len(overlaps):
             yield mean()

@@ -23,7 +23,7 @@ def draw_complexity(
         examples: By level, up to `EXAMPLES` files, each with its caption.
     """
     with drawing(12, min(60, max(6, 0.22 * len(classes) + 1))) as figure:
-        left, right = figure.subfigures(1, 2, width_ratios=(2, 3))
+        left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=(2, 3))[0]
         axes = left.subplots()
         colours = [LEVEL_COLOURS[one["level"]] for one in classes.values()]
         axes.barh(
