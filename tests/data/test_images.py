@@ -43,7 +43,7 @@ def rgb(picture, tmp_path):
         ("x.jp2", "RGB", {}, 0),
         ("x.TIF", "RGB", {}, 0),
         ("x.tif", "RGBA", {}, 0),
-        ("x.tif", "P", {}, 0),
+        ("x.tif", "P", {}, 1),
         ("x.tif", "L", {}, 0),
         ("x.tif", "CMYK", {}, 1),
         ("x.tif", "LA", {}, 0),
