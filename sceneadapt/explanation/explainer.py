@@ -76,11 +76,8 @@ class Explainer:
 
     def _mapper(self, index: int) -> tuple[methods.Mapper, str]:
         if index not in self._mappers:
-            where = self._network, self._spec.exits[index], self._device
-            made = (
-                methods.cam(*where)
-                if self.method == "cam"
-                else methods.through_keras_vis(self.method, *where)
+            exit = self._spec.exits[index]
+            self._mappers[index] = methods.make_mapper(
+                self.method, self._network, exit, self._device
             )
-            self._mappers[index] = made
         return self._mappers[index]

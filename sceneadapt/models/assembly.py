@@ -119,11 +119,19 @@ class Network:
         }
         return (self.router.segments(shrunk_outside) if self.router else {}) | own
 
-    def tapped(self, tap: str, output: str) -> keras.Model:
-        """Return the way from the pixels to one tensor, with a layer called `TAP` at another."""
-        known = {PIXELS: keras.Input(self.shape(PIXELS))}
+    def tapped(self, start: str, tap: str, output: str) -> keras.Model:
+        """Return the way from `start` to `output`, with a layer called `TAP` at a tensor between.
+
+        Its first input is `start`. Any others are what `output` needs and `start` does not give.
+        """
+        after = {
+            name for name in self._sources(output, {PIXELS}) if start in self._sources(name, set())
+        }
+        beside = {one for name in after - {start} for one in self._steps[name].inputs} - after
+        known = {name: keras.Input(self.shape(name)) for name in (start, *sorted(beside - {start}))}
+        inputs = list(known.values())
         known[tap] = layers.Identity(name=TAP)(self._compute(tap, known))
-        return keras.Model([known[PIXELS]], self._compute(output, known))
+        return keras.Model(inputs, self._compute(output, known))
 
     def add_side_classifier(self, stage: str) -> str:
         """Hang a new auxiliary classifier on a stage, outside `model`, and name its logits."""
@@ -139,7 +147,8 @@ class Network:
     def _sources(self, name: str, done: set[str]) -> set[str]:
         if name in done:
             return set()
-        return {name}.union(*(self._sources(one, done) for one in self._steps[name].inputs))
+        inputs = self._steps[name].inputs if name != PIXELS else ()
+        return {name}.union(*(self._sources(one, done) for one in inputs))
 
     def _compute(self, name: str, known: dict[str, KerasTensor]) -> KerasTensor:
         if name not in known:

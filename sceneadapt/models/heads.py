@@ -19,9 +19,14 @@ _HEADS: dict[Head, tuple[str, tuple[int, ...], str, float]] = {
 }
 
 
+def flattens(head: Head) -> bool:
+    """Whether the head is tied to one size of map."""
+    return _HEADS[head][0] == "flatten"
+
+
 def pooling(head: Head) -> Block:
     """Return the weightless block that makes a vector of a map."""
-    return layers.Flatten() if _HEADS[head][0] == "flatten" else layers.GlobalAveragePooling2D()
+    return layers.Flatten() if flattens(head) else layers.GlobalAveragePooling2D()
 
 
 def hidden_layers(head: Head, kit: Kit) -> list[Block]:

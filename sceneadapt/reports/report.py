@@ -17,7 +17,7 @@ from sceneadapt.reports.overlays import overlay
 from sceneadapt.reports.pages import render
 from sceneadapt.reports.pictures import as_data_uri, as_seen, shrunk
 
-MISTAKES, EXAMPLES, MATRIX_CLASSES = 24, 8, 64
+MISTAKES, EXAMPLES, MATRIX_CLASSES = 24, 6, 64
 _THUMBNAIL = 160
 
 

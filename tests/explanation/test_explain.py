@@ -41,7 +41,7 @@ def test_a_glance_s_answer_says_that_its_map_is_from_the_fullest_look(trained, p
     glanced = sceneadapt.explain(trained(), paths[0], max_accuracy_drop=100, progress=False)[0]
     assert (glanced.exit, glanced.source) == (
         "low",
-        "stage2 of the high exit, the fullest look at that class",
+        "stage3 of the high exit with the image enlarged to 56 px, the fullest look at that class",
     )
     named = sceneadapt.explain(trained(), paths[0], exit="low", progress=False)[0]
     assert (named.exit, named.source, named.map.shape) == ("low", "stage1 of the low exit", (8, 8))

@@ -19,7 +19,7 @@ def test_cam_averages_to_the_logit_less_its_bias():
     logits = network.between(["pixels"], [tensors.logits])({"pixels": images})[
         tensors.logits
     ].numpy()
-    maps = methods.cam(network, network.spec.exits[0], "cpu")[0](images, [2, 0])
+    maps = methods.make_mapper("cam", network, network.spec.exits[0], "cpu")[0](images, [2, 0])
     assert maps.shape == (2, 7, 7)
     np.testing.assert_allclose(
         maps.mean(axis=(1, 2)), [logits[0, 2] - 3, logits[1, 0] - 1], atol=1e-3
@@ -28,7 +28,7 @@ def test_cam_averages_to_the_logit_less_its_bias():
 
 def test_cam_enlarges_an_image_whose_last_map_is_too_coarse_and_says_so():
     network = Network(make_spec("resnet18", "abc", Pixels(size=150), width=0.1))
-    mapper, note = methods.cam(network, network.spec.exits[0], "cpu")
+    mapper, note = methods.make_mapper("cam", network, network.spec.exits[0], "cpu")
     assert mapper(np.zeros((1, 150, 150, 3), np.uint8), [0]).shape == (1, 7, 7)
     assert "enlarged to 224 px" in note
 
@@ -47,7 +47,7 @@ def test_grad_cam_matches_a_computation_by_hand_at_each_exit_of_vgg16_star(index
         chosen = tf.linalg.diag_part(network.between([stage], [logits])({stage: features})[logits])
     weights = tape.gradient(chosen, features).numpy().mean(axis=(1, 2), keepdims=True)
     expected = np.maximum((weights * features.numpy()).sum(axis=-1), 0)
-    found = methods.through_keras_vis("grad-cam", network, exit, "cpu")[0](images, [0, 1])
+    found = methods.make_mapper("grad-cam", network, exit, "cpu")[0](images, [0, 1])
     assert found.shape == (2, cells, cells)
     assert expected.max() > 0
     np.testing.assert_allclose(found, expected, atol=1e-4 * expected.max())

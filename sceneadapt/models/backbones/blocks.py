@@ -7,7 +7,7 @@ inside one flat model. Layers carry timm's names, which is all that loading its 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keras import KerasTensor, layers
+from keras import KerasTensor, initializers, layers
 
 Block = Callable[[KerasTensor], KerasTensor]
 Stages = dict[str, Block]
@@ -74,7 +74,10 @@ class Kit:
             "name": self.prefix + name,
         }
         if filters is None:
-            blocks.append(layers.DepthwiseConv2D(kernel, **shared))
+            # He's scaling by hand: Keras counts every channel as a depthwise filter's input, and
+            # the signal then fades to nothing within a few blocks.
+            he = initializers.RandomNormal(stddev=2**0.5 / kernel)
+            blocks.append(layers.DepthwiseConv2D(kernel, depthwise_initializer=he, **shared))
         else:
             blocks.append(
                 layers.Conv2D(
