@@ -126,7 +126,7 @@ def _read(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > MAX_RECIPE_BYTES:
         raise SettingError(f"{path} is not a recipe. Give a YAML file of at most 1 MB.")
     try:
-        settings = yaml.load(path.read_bytes(), _Loader) or {}
+        settings = yaml.load(path.read_bytes(), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise SettingError(f"{path} cannot be read as YAML: {error}") from error
     if not isinstance(settings, dict):

@@ -100,7 +100,7 @@ def _read_text(path: Path) -> str:
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise DataError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table.")
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        return path.read_bytes().decode("utf-8-sig").replace("\0", "")  # Fixed-width padding.
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 

@@ -33,6 +33,7 @@ def test_options_win_over_the_file_and_its_paths_count_from_it(tmp_path):
         ("learning_rate: nan", "learning_rate is 'nan'"),
         ("epochs: 3\nepochs: 4", "epochs is given again on line 2"),
         ("- epochs", "key: value"),
+        ("", "key: value"),
     ],
 )
 def test_a_mistake_names_its_key(tmp_path, text, message):

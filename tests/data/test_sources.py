@@ -27,7 +27,7 @@ def listing(data, root):
         "train\ta/1.png\tforest\t\nvalid\ta/2.png\tforest\t",
         'sep=,\n,"File name", Class ,split\n0, "a/1.png", forest ,train\n'
         "1,a/2.png,forest,dev\n\n,path,label,split\n2,b/1.png,Río,test",
-        "path,label,split\ra/1.png,forest,train\ra/1.png,forest,train\ra/2.png,Forest,val\rb/1.png,Río,test",
+        "path,label,split\ra/1.png,forest,train\ra/1.png,forest,train\ra/2.png\0,Forest,val\rb/1.png,Río,test",
     ],
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, text):
