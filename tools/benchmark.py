@@ -238,12 +238,18 @@ class Bench:
         print(
             f"--help: {self.once('verbs/help', lambda: run(*COMMAND, '--help'))['seconds']:.2f} s"
         )
-        for verb, count in itertools.product(("predict", "evaluate"), (1, 10_000)):
+        for verb, count in itertools.product(
+            ("predict", "evaluate", "data", "explain"), (1, 10_000)
+        ):
             given = self.model(), self.files(count)
-            extra = ("--split", "all") if verb == "evaluate" else ()
+            arguments = {
+                "predict": given,
+                "evaluate": (*given, "--split", "all"),
+                "data": given[1:],
+                "explain": (*given, "--out", self.work / f"verb-maps-{count}"),
+            }[verb]
             whole = self.once(
-                f"verbs/{verb}/{count}/cli",
-                lambda v=verb, g=given, e=extra: run(*COMMAND, v, *g, *e),
+                f"verbs/{verb}/{count}/cli", lambda v=verb, a=arguments: run(*COMMAND, v, *a)
             )
             call = self.once(
                 f"verbs/{verb}/{count}/python", lambda v=verb, g=given: in_python(v, *g)

@@ -79,6 +79,19 @@ def evaluate(model: str, folder: str) -> dict[str, float]:
     return {"seconds": timed(lambda: sceneadapt.evaluate(classifier, folder, split="all"))}
 
 
+def data(_: str, folder: str) -> dict[str, float]:
+    """Time one call."""
+    describe = sceneadapt.describe_data
+    return {"seconds": timed(lambda: describe(folder))}
+
+
+def explain(model: str, folder: str) -> dict[str, float]:
+    """Time one call that writes no files, once TensorFlow has been imported."""
+    classifier = sceneadapt.load(model)
+    classifier.network()
+    return {"seconds": timed(lambda: sceneadapt.explain(classifier, folder))}
+
+
 def faithfulness(model: str, manifest: str) -> dict[str, float]:
     """Measure the default maps on 200 test images from across the classes."""
     paths = np.random.default_rng(0).permutation(held_out(manifest)[0])[:200]
@@ -106,6 +119,7 @@ def mosaic(manifest: str, path: str, layout: str) -> dict[str, float]:
 
 if __name__ == "__main__":
     jobs = {
-        job.__name__: job for job in (rate, saved_model, predict, evaluate, faithfulness, mosaic)
+        job.__name__: job
+        for job in (rate, saved_model, predict, evaluate, data, explain, faithfulness, mosaic)
     }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))

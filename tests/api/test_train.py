@@ -1,9 +1,11 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sceneadapt
+from sceneadapt.core.runs import read_history
 from sceneadapt.errors import OutputError, SettingError, TrainingError
 
 
@@ -112,3 +114,16 @@ def test_the_dataset_refuses_16_bit_images_for_a_model_of_pictures(geotiff, tmp_
         sceneadapt.dataset(tmp_path, model)
     pixels, _, _ = next(iter(sceneadapt.dataset(tmp_path, model, value_range=(0, 6000))))
     assert (pixels.numpy() == 128).all()
+
+
+def test_the_paper_s_protocol_tries_each_rate_and_keeps_the_best_round(scenes, tmp_path):
+    recipe = Path(__file__).parents[2] / "pipelines/scene_complexity.yaml"
+    shorter = {"size": 32, "steps": 60, "validate_every": 10, "decay_every": 40}
+    found = train(scenes, tmp_path, recipe=recipe, learning_rate=[1e30, 0.05, 1e-5], **shorter)
+    history = read_history(found.path)
+    assert [row["learning_rate"] for row in history] == [0.05] * 6 + [1e-5] * 6
+    accuracies = found.folder.card.provenance["validation_accuracy"]
+    best_round = max(row["validation_accuracy"] for row in history[:6])
+    assert accuracies["fine-tuned at 0.05"] == pytest.approx(best_round)
+    kept = sceneadapt.evaluate(found, scenes, split="validation", progress=False)
+    assert kept.accuracy == max(accuracies.values())
