@@ -22,7 +22,7 @@ from sceneadapt.inference.predictor import Images, list_images, path_of, read_ba
 _BATCH_PIXELS = 32 * 192**2
 
 
-class _Session:
+class _Explaining:
     """Checks every option, then loads TensorFlow and explains images a batch at a time."""
 
     def __init__(
@@ -101,18 +101,18 @@ def explain(
         require_empty(Path(out))
     elif occlude:
         raise SettingError("occlude writes pictures, so it needs `out`.")
-    session = _Session(model, images, **options)
+    work = _Explaining(model, images, **options)
     if out is None:
-        found = [one for *_, explanations in session.batches(top) for one in explanations]
+        found = [one for *_, explanations in work.batches(top) for one in explanations]
     else:
         with staged(Path(out)) as draft:
             draft.mkdir()
-            found = _write(session, draft, top, occlude)
-    require_no_problems(session.failures, found)
+            found = _write(work, draft, top, occlude)
+    require_no_problems(work.failures, found)
     return found
 
 
-def _write(session: _Session, folder: Path, top: int, occlude: bool) -> list[Explanation]:
+def _write(work: _Explaining, folder: Path, top: int, occlude: bool) -> list[Explanation]:
     from sceneadapt.explanation.files import INDEX, Namer, write_explanation
     from sceneadapt.explanation.occlusion import occlude_regions
     from sceneadapt.reports.pictures import as_seen
@@ -120,20 +120,18 @@ def _write(session: _Session, folder: Path, top: int, occlude: bool) -> list[Exp
     name = Namer()
 
     def jobs() -> Iterator[tuple[str, Image, Explanation, Any]]:
-        for images, batch, explanations in session.batches(top):
+        for images, batch, explanations in work.batches(top):
             for image, pixels, one in zip(images, batch, explanations, strict=True):
                 yield (
                     name(one.path),
                     image,
                     one,
-                    occlude_regions(session.explainer, pixels, one) if occlude else [],
+                    occlude_regions(work.explainer, pixels, one) if occlude else [],
                 )
 
     def write(job: tuple[str, Image, Explanation, Any]) -> tuple[str, Explanation]:
         stem, image, one, occlusions = job
-        write_explanation(
-            folder, stem, as_seen(image, session.pixels, session.reading), one, occlusions
-        )
+        write_explanation(folder, stem, as_seen(image, work.pixels, work.reading), one, occlusions)
         return stem, one
 
     written = list(in_parallel(write, jobs()))
@@ -165,18 +163,16 @@ def faithfulness(model: Model, images: Images, **options: Any) -> dict[str, Any]
         of each map is removed and when a `random` fifth is. `standard_error` is that of their
         difference.
     """
-    session = _Session(model, images, **options)
+    work = _Explaining(model, images, **options)
 
     from sceneadapt.explanation.occlusion import confidence_falls
 
-    parts = [
-        confidence_falls(session.explainer, pixels, found) for _, pixels, found in session.batches()
-    ]
-    require_no_problems(session.failures if session.images else ["No images were given."])
+    parts = [confidence_falls(work.explainer, pixels, found) for _, pixels, found in work.batches()]
+    require_no_problems(work.failures if work.images else ["No images were given."])
     hottest, random = np.concatenate(parts).T
     return {
         "images": len(hottest),
-        "method": session.explainer.method,
+        "method": work.explainer.method,
         "hottest": float(hottest.mean()),
         "random": float(random.mean()),
         "standard_error": float(np.std(hottest - random) / len(hottest) ** 0.5),

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from sceneadapt.core.pixels import Pixels
@@ -18,6 +17,7 @@ from sceneadapt.exporting import session_loader
 from sceneadapt.exporting.saved_model import IMAGE_BYTES, SIGNATURES
 from sceneadapt.exporting.serving_images import takes_encoded
 from sceneadapt.inference.predictor import Predictor
+from sceneadapt.reports.pictures import encode
 
 TOLERANCE = 2e-3
 
@@ -36,16 +36,11 @@ def probe_images(pixels: Pixels, count: int = 24) -> np.ndarray:
     return np.clip(spread + np.mean(pixels.mean), *pixels.value_range).astype(pixels.dtype)
 
 
-def as_png(image: np.ndarray) -> bytes:
-    """Encode `[height, width, 3]` without loss."""
-    return cv2.imencode(".png", image[..., ::-1])[1].tobytes()
-
-
 def check_saved_model(path: Path, predictor: Predictor) -> None:
     """Raise `ExportError` unless both signatures answer as `predictor` does."""
     pixels = predictor.spec.pixels
     images = probe_images(pixels)
-    encoded = [as_png(image) for image in images] if takes_encoded(pixels) else []
+    encoded = [encode(image, ".png") for image in images] if takes_encoded(pixels) else []
     expected = joined(list(predictor.stream(list(images))))
     for signature, answers in serve(path, images.astype(pixels.array_dtype), encoded).items():
         require_same(f"The SavedModel's {signature}", answers, expected)
