@@ -88,9 +88,7 @@ def score(
         return evaluation
     homes = np.array(spec.homes)[truth]
     astray = np.flatnonzero(predictions.exit_indices != homes)
-    told = joined(
-        list(predictor.stream([paths[row] for row in astray], reading, homes[astray].tolist()))
-    )
+    told = joined(list(predictor.stream([paths[row] for row in astray], reading, homes[astray])))
     right = evaluation.right.sum() + (told.label_indices == truth[astray]).sum()
     return replace(
         evaluation,

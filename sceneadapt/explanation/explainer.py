@@ -38,10 +38,9 @@ class Explainer:
             return self.predictor.run(pixels)
         exits = np.full(len(pixels), self._named)
         if self._spec.router:
-            return self.predictor.run(pixels, np.eye(len(self._spec.exits), dtype="float32")[exits])
-        return every_exit(self.predictor.segments, pixels)[
-            self._spec.exit_names[self._named]
-        ], exits
+            return self.predictor.run(pixels, exits)
+        outputs = every_exit(self.predictor.segments, pixels)
+        return outputs[self._spec.exit_names[self._named]], exits
 
     def explain(self, pixels: np.ndarray, paths: Sequence[str], top: int = 1) -> list[Explanation]:
         """Return maps for the `top` likeliest classes of images as `read_image` gives them."""

@@ -58,7 +58,7 @@ def make_mapper(method: str, network: Network, exit: Exit, device: str) -> tuple
     fine = [name for name, tensor in stages.items() if network.shape(tensor)[0] >= FEWEST_CELLS]
     stage = fine[-1] if fine else next(iter(stages))
     start = PIXELS if method == "score-cam" else stages[stage]
-    run = part_runner(network, exit.scale, PIXELS, [stages[stage]], device)
+    run = None if start == PIXELS else part_runner(network, exit.scale, PIXELS, [start], device)
     finish = (
         _cam(network, exit)
         if method == "cam"
@@ -68,7 +68,7 @@ def make_mapper(method: str, network: Network, exit: Exit, device: str) -> tuple
     def mapper(images: np.ndarray, classes: Sequence[int]) -> np.ndarray:
         known = {PIXELS: np.stack([resize(image, size) for image in images])}
         with keras.device(f"{device}:0"):
-            return finish(known[PIXELS] if start == PIXELS else run(known)[start], classes)
+            return finish((run(known) if run else known)[start], classes)
 
     return mapper, f"{stage} of the {exit.name} exit{note}"
 

@@ -1,6 +1,7 @@
 """Classifying a raster a window at a time."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ def choose_grid(
     stride = tile if stride is None else stride
     if not tile / MAX_OVERLAP <= stride <= tile:
         raise SettingError(
-            f"--stride is {stride}, but must be from {-(-tile // MAX_OVERLAP)} to the tile's "
+            f"--stride is {stride}, but must be from {math.ceil(tile / MAX_OVERLAP)} to the tile's "
             f"{tile} px."
         )
     return Grid(raster.height, raster.width, tile, stride)
@@ -76,7 +77,7 @@ def classify(
         grid.tile * grid.stride * raster.count * max(np.dtype(raster.dtypes[0]).itemsize, 2)
     )
     run_length = max(1, min(chunk_size(spec.pixels), WINDOW_BYTES // tile_bytes))
-    runs = list(chunked(range(columns), -(-columns // -(-columns // run_length))))
+    runs = list(chunked(range(columns), math.ceil(columns / math.ceil(columns / run_length))))
 
     def windows() -> Iterator[tuple[int, list[int], Decoded]]:
         # One thread reads, so that GDAL's cache decodes each block of the file once.

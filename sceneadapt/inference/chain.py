@@ -22,7 +22,10 @@ def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def replay(
-    spec: Spec, outputs: Mapping[str, np.ndarray], threshold: float, route: np.ndarray | None = None
+    spec: Spec,
+    outputs: Mapping[str, np.ndarray],
+    threshold: float,
+    sent_to: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return what `run_chain` would, from every exit's stored output."""
 
@@ -30,7 +33,7 @@ def replay(
         return lambda known: {name: outputs[name][known[PIXELS]]}
 
     rows = np.arange(len(outputs[spec.exits[0].name]))  # They stand in for the pixels.
-    return run_chain(spec, {name: stored(name) for name in outputs}, rows, threshold, route)
+    return run_chain(spec, {name: stored(name) for name in outputs}, rows, threshold, sent_to)
 
 
 def run_chain(
@@ -38,7 +41,7 @@ def run_chain(
     segments: Segments,
     pixels: np.ndarray,
     threshold: float,
-    route: np.ndarray | None = None,
+    sent_to: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take each image only as far as the exit that answers it.
 
@@ -47,7 +50,7 @@ def run_chain(
         segments: Runs its parts.
         pixels: `[images, size, size, bands]`, from `read_image`.
         threshold: The confidence that an early answer must exceed.
-        route: Float32 `[images, exits]`, to use in place of the router's output.
+        sent_to: Int `[images]`, each image's exit, to use in place of the router's choice.
 
     Returns:
         Probabilities as float32 `[images, classes]`, and each image's exit as int `[images]`.
@@ -56,8 +59,10 @@ def run_chain(
     exits = np.full(len(pixels), -1, np.int8)
     waiting = np.arange(len(pixels))
     known = {PIXELS: pixels}
-    if spec.router:
-        known[ROUTE] = segments[ROUTE](known)[ROUTE] if route is None else route
+    if spec.router and sent_to is not None:
+        known[ROUTE] = np.eye(len(spec.exits), dtype="float32")[sent_to]
+    elif spec.router:
+        known[ROUTE] = segments[ROUTE](known)[ROUTE]
     for index, exit in enumerate(spec.exits):
         if not len(waiting):
             break

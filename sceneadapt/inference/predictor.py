@@ -86,39 +86,38 @@ class Predictor:
         self,
         images: Sequence[Image],
         reading: Reading = AS_TRAINED,
-        exits: Sequence[int] | None = None,
+        sent_to: np.ndarray | None = None,
     ) -> Iterator[Predictions]:
         """Yield the answers a chunk at a time, in order, and at least one chunk.
 
         Args:
             images: Paths and arrays.
             reading: The user's choice of bands and range.
-            exits: For a routed model, each image's exit, to use in place of the router's choice.
+            sent_to: For a routed model, each image's exit, in place of the router's choice.
         """
         reading.require_fit(self.spec.pixels)
-        routes = None if exits is None else np.eye(len(self.spec.exits), dtype="float32")[exits]
 
         def answer(rows: range) -> Predictions:
-            route = None if routes is None else routes[rows]
-            return self._answer([images[row] for row in rows], reading, route)
+            sent = None if sent_to is None else sent_to[rows]
+            return self._answer([images[row] for row in rows], reading, sent)
 
         return in_parallel(answer, shares(len(images), chunk_size(self.spec.pixels)))
 
     def run(
-        self, pixels: np.ndarray, route: np.ndarray | None = None
+        self, pixels: np.ndarray, sent_to: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the probabilities and exits for a batch that `read_image` would have given."""
-        return run_chain(self.spec, self.segments, pixels, self.threshold, route)
+        return run_chain(self.spec, self.segments, pixels, self.threshold, sent_to)
 
     def _answer(
-        self, images: list[Image], reading: Reading, route: np.ndarray | None
+        self, images: list[Image], reading: Reading, sent_to: np.ndarray | None
     ) -> Predictions:
         spec = self.spec
         pixels, read, failures = read_batch(images, spec.pixels, reading)
         probabilities = np.zeros((len(images), len(spec.classes)), np.float32)
         exits = np.full(len(images), -1, np.int8)
         if read:
-            route = None if route is None else route[read]
-            probabilities[read], exits[read] = self.run(pixels, route)
+            sent = None if sent_to is None else sent_to[read]
+            probabilities[read], exits[read] = self.run(pixels, sent)
         paths = list(map(path_of, images))
         return Predictions(spec.classes, spec.exit_names, probabilities, exits, paths, failures)
