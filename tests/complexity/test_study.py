@@ -38,7 +38,7 @@ def test_a_volunteer_s_log_survives_a_reload_and_becomes_scores(page, data):
         ],
     )
     page.clock.install(time=0)
-    page.clock.pause_at(1)
+    page.clock.pause_at(3600)  # The clock runs until then, and cannot be paused in its past.
     page.goto(path.as_uri())
     picture, button = (
         page.locator("#stage img"),
@@ -49,6 +49,8 @@ def test_a_volunteer_s_log_survives_a_reload_and_becomes_scores(page, data):
     button("Start").click()
     for trial in range(36):
         if trial == 7:
+            picture.wait_for()
+            page.wait_for_timeout(500)  # Chromium writes its storage in the background.
             page.reload()
             button("Continue").click()
         if trial == 18:
