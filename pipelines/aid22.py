@@ -18,30 +18,32 @@ GROUPS = Path(__file__).with_name("aid22_groups.csv")
 PER_CLASS = 360
 
 
+def class_levels() -> dict[str, str]:
+    """Return the complexity level of each class, simplest first."""
+    with GROUPS.open(encoding="utf-8") as file:
+        return {row["class"]: row["level"] for row in csv.DictReader(file)}
+
+
+def write_aid22(aid: Path, manifest: Path, seed: int) -> int:
+    """Write the manifest, and return how many images it lists."""
+    classes = list(class_levels())
+    return sceneadapt.make_manifest(aid, manifest, classes=classes, per_class=PER_CLASS, seed=seed)
+
+
 def main() -> None:
-    """Write the manifest."""
+    """Run the command."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("aid", help="AID's folder")
-    parser.add_argument("manifest", help="the CSV file to write")
+    parser.add_argument("aid", type=Path, help="AID's folder")
+    parser.add_argument("manifest", type=Path, help="the CSV file to write")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    with GROUPS.open() as file:
-        classes = [row["class"] for row in csv.DictReader(file)]
     try:
-        count = sceneadapt.make_manifest(
-            arguments.aid,
-            arguments.manifest,
-            classes=classes,
-            per_class=PER_CLASS,
-            seed=arguments.seed,
-        )
+        count = write_aid22(arguments.aid, arguments.manifest, arguments.seed)
     except sceneadapt.SceneAdaptError as error:
         parser.exit(2, f"Error: {error}\n")
-    print(
-        f"Wrote {count:,} images of {len(classes)} classes to {arguments.manifest}", file=sys.stderr
-    )
+    print(f"Wrote {count:,} images to {arguments.manifest}", file=sys.stderr)
 
 
 if __name__ == "__main__":

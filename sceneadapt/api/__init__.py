@@ -9,6 +9,7 @@ from sceneadapt.api.evaluations import evaluate
 from sceneadapt.api.explanations import count_regions, explain, faithfulness
 from sceneadapt.api.exports import export
 from sceneadapt.api.maps import map_scene
+from sceneadapt.api.planning import plan_training
 from sceneadapt.api.runs import train
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.core.explanations import Explanation
@@ -37,6 +38,7 @@ __all__ = [
     "make_manifest",
     "make_study",
     "map_scene",
+    "plan_training",
     "predict",
     "score_complexity",
     "train",

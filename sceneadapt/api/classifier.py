@@ -1,4 +1,4 @@
-"""Using a trained model: `load`, `predict` and `evaluate`."""
+"""Using a trained model: `load` and `predict`."""
 
 import copy
 import functools
@@ -13,6 +13,7 @@ from sceneadapt.core.folder import ModelFolder, open_folder
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.core.runs import History, read_history
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.stopping import require_budget
 from sceneadapt.errors import SettingError, require_choice, require_no_problems
@@ -59,6 +60,16 @@ class Classifier:
         """The class names, in the order of predicted probabilities."""
         return self.spec.classes
 
+    @property
+    def history(self) -> History:
+        """The rows of its run's `history.csv`; none if the model folder was copied alone."""
+        return read_history(self.path)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How it was made, with each candidate's `validation_accuracy`."""
+        return self.folder.card.provenance
+
     @functools.cached_property
     def model(self) -> "keras.Model":
         """The trained `keras.Model`, from pixels to calibrated probabilities.
@@ -66,6 +77,13 @@ class Classifier:
         It is the caller's own copy: changing it does not change what `predict` answers.
         """
         return self.network().model
+
+    def costs(self) -> dict[str, int]:
+        """Return the trainable `parameters` and the `multiply_adds` through every exit, leaving out
+        a router. This imports TensorFlow."""
+        from sceneadapt.models.costs import spec_costs
+
+        return spec_costs(self.spec)
 
     def network(self) -> "Network":
         """Assemble the stored network anew. This imports TensorFlow."""

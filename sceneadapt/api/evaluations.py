@@ -9,7 +9,6 @@ from sceneadapt.api.explanations import explain
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_free
 from sceneadapt.core.pixels import Reading
-from sceneadapt.core.runs import read_history
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import SettingError
 from sceneadapt.evaluation.budgets import trade_off
@@ -75,7 +74,7 @@ def report_on(
         evaluation,
         card,
         reading,
-        read_history(classifier.path),
+        classifier.history,
         trade_off(classifier.predictor(), card.calibration, evaluation, reading),
         functools.partial(explain, classifier, **reading.model_dump()) if maps else None,
     )

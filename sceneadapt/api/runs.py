@@ -1,113 +1,132 @@
 """Making a model: `train`."""
 
+import atexit
+import os
 import shutil
-from collections.abc import Mapping, Sequence
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sceneadapt.api.classifier import DEVICES, Classifier, load
-from sceneadapt.api.complexities import automatic_scores
 from sceneadapt.api.evaluations import report_on
+from sceneadapt.api.planning import Job, RecipeLike, make_job, read_settings
 from sceneadapt.core import progress as bars
 from sceneadapt.core.catalog import entry_named
-from sceneadapt.core.folder import open_folder
 from sceneadapt.core.hub import fetch_weights
+from sceneadapt.core.identity import Identity
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.plan import choose_size, make_plan, settle_model
-from sceneadapt.core.recipe import Recipe, make_recipe
-from sceneadapt.core.runs import COMPLEXITY, GROUPS, REPORT, require_free_run, writing_run
+from sceneadapt.core.recipe import Recipe
+from sceneadapt.core.runs import COMPLEXITY, GROUPS, REPORT
 from sceneadapt.core.spec import Spec
-from sceneadapt.data.groups import read_groups
+from sceneadapt.core.unfinished import RunFolder
 from sceneadapt.data.images import AS_TRAINED
-from sceneadapt.data.preparation import Prepared, prepare
-from sceneadapt.data.scenes import SPLITS, TRAIN, VALIDATION
-from sceneadapt.data.survey import learn_pixels, typical_side
-from sceneadapt.errors import require_choice
+from sceneadapt.data.scenes import TRAIN, VALIDATION
+from sceneadapt.errors import SettingError, TrainingError, require_choice
 from sceneadapt.evaluation.scoring import score
+
+Published = dict[str, dict[str, np.ndarray]]
 
 
 def train(
     data: PathLike,
     out: PathLike,
     *,
-    recipe: PathLike | Mapping[str, Any] | None = None,
+    recipe: RecipeLike = None,
     overwrite: bool = False,
+    reuse: bool = False,
     device: str = "cpu",
     progress: bool = True,
     **settings: Any,
 ) -> Classifier:
     """Train a model on labelled scenes, calibrate it, and save the run.
 
+    If the same call was stopped before, this one carries on and gives the same model.
+
     Args:
         data: A folder of class folders, or a CSV manifest.
         out: The run folder to make.
         recipe: A YAML file or a mapping of settings.
-        overwrite: Replace a finished run in `out`, once the new one has finished.
-        device: `cpu` or `gpu`.
+        overwrite: Replace another run in `out`. A finished one stays until the new one finishes.
+        reuse: If `out` holds a finished run of the same data and settings, return that.
+        device: `cpu` or `gpu`. All GPUs are used, and all workers in `TF_CONFIG`.
         progress: Show bars on standard error.
         **settings: Any key of a recipe, such as `model`, `effort`, `seed`, `init`, `groups` or
             `bands`. These win over `recipe`.
     """
-    out = Path(out)
-    if isinstance(settings.get("init"), Classifier):
-        settings["init"] = settings["init"].path
-    wanted = make_recipe(recipe, **settings)
+    wanted = read_settings(recipe, settings)
     require_choice("device", device, DEVICES)
-    require_free_run(out, overwrite)
-    init = open_folder(wanted.init) if wanted.init else None
-    init_spec = init.card.spec if init else None
-    if init and not wanted.weights:
-        wanted = wanted.filled(pretrained=bool(init.card.provenance.get("pretrained")))
-    wanted = settle_model(wanted, init_spec)
-    earlier = init.seen() if init else None
+    run = RunFolder(_own_folder(Path(out), device, reuse))
+    reuse |= run.recover()
+    run.require_free(overwrite or reuse)
     with bars.showing(progress):
-        prepared = prepare(data, wanted.split, wanted.seed, earlier)
-        pixels = _choose_pixels(prepared, wanted, init_spec)
-        groups = _given_groups(wanted, prepared.classes, init_spec)
-        published = _fetch_published(wanted, init_spec)
-        complexity = None
-        if wanted.router and not groups:
-            complexity = automatic_scores(prepared.split(TRAIN), pixels, None, device)
-            groups = complexity.groups
-        images = {split: len(prepared.split(split)) for split in SPLITS}
-        plan = make_plan(wanted, prepared.classes, pixels, images[TRAIN], groups, init_spec)
-        counts = ", ".join(f"{count:,} {split}" for split, count in images.items())
-        bars.remark(f"Training {wanted.model} at {pixels.size} px: {counts}")
-
-        from sceneadapt.complexity.results import write_complexity
-        from sceneadapt.training.fitting import Setting
-        from sceneadapt.training.run import train_run
-
-        with writing_run(out, overwrite) as draft:
-            if complexity:
-                write_complexity(complexity, draft / COMPLEXITY)
-            elif wanted.groups:  # The file may be the earlier run's, which this one replaces.
-                (draft / COMPLEXITY).mkdir()
-                shutil.copyfile(wanted.groups, draft / COMPLEXITY / GROUPS)
-            setting = Setting(device, draft, published, init.weights() if init else {})
-            inherited = earlier[TRAIN] | earlier[VALIDATION] if earlier else set()
-            train_run(plan, prepared, setting, draft, inherited)
-        classifier = load(out, device=device)
-        # On the validation split, so that the test split stays unseen until it is asked for.
-        scores = score(classifier.predictor(), prepared.split(VALIDATION), AS_TRAINED, VALIDATION)
-        report_on(classifier, scores, AS_TRAINED, out / REPORT)
-    return classifier
+        job = make_job(data, wanted, device)
+        published = _fetch_published(job.plan.recipe, job.init and job.init.card.spec)
+        identity = job.identity()
+        with run.locked():
+            run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
+            if not (reuse and run.holds(identity, overwrite)):
+                with run.begun(identity, overwrite):
+                    if problem := _draft(job, identity, published, run, device):
+                        raise TrainingError(
+                            f"{problem} The last good weights are in {run.abandon()}, which every "
+                            "verb takes as a model, and so does --init."
+                        )
+                    run.finish()
+            return load(run.out, device=device)
 
 
-def _given_groups(
-    recipe: Recipe, classes: tuple[str, ...], init: Spec | None
-) -> Mapping[str, Sequence[str]] | None:
-    if recipe.groups:
-        return read_groups(Path(recipe.groups), classes)
-    if init and init.router and init.classes == classes:
-        return {exit.name: exit.classes for exit in init.exits}
-    return None
+def _own_folder(out: Path, device: str, reuse: bool) -> Path:
+    """Return `out`, or for a worker that is not the chief, a folder that ends with its process."""
+    if not os.environ.get("TF_CONFIG"):
+        return out
+    from sceneadapt.training.team import join_team
+
+    team = join_team(device)  # Before anything can fail, so that the others hear of it.
+    if reuse and team.workers > 1:
+        raise SettingError("--reuse needs one worker: only the chief sees what is finished.")
+    if team.chief:
+        return out
+    folder = tempfile.mkdtemp(prefix="sceneadapt-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
-def _fetch_published(recipe: Recipe, init: Spec | None) -> dict[str, dict[str, np.ndarray]]:
+def _draft(job: Job, identity: Identity, published: Published, run: RunFolder, device: str) -> str:
+    """Write every result into the run's draft, and return what `train_run` does."""
+    recipe, draft = job.plan.recipe, run.draft
+    counts = ", ".join(f"{count:,} {split}" for split, count in job.images.items())
+    bars.remark(f"Training {recipe.model} at {recipe.size} px: {counts}")
+
+    from sceneadapt.complexity.results import write_complexity
+    from sceneadapt.training.run import train_run
+    from sceneadapt.training.setting import Setting
+    from sceneadapt.training.team import join_team
+
+    if job.complexity:
+        write_complexity(job.complexity, draft / COMPLEXITY)
+    elif recipe.groups:  # The file may be the earlier run's, which this one replaces.
+        (draft / COMPLEXITY).mkdir()
+        shutil.copyfile(recipe.groups, draft / COMPLEXITY / GROUPS)
+    team = join_team(device)
+    setting = Setting(
+        team, run.checkpoints, draft, published, job.init.weights() if job.init else {}
+    )
+    seen = job.init.seen() if job.init else None
+    with team.together():
+        team.require_agreement(identity)
+        problem = train_run(
+            job.plan, job.data, setting, seen[TRAIN] | seen[VALIDATION] if seen else set()
+        )
+    # On the validation split, so that the test split stays unseen until it is asked for.
+    classifier = load(draft, device=device)
+    scores = score(classifier.predictor(), job.data.split(VALIDATION), AS_TRAINED, VALIDATION)
+    report_on(classifier, scores, AS_TRAINED, draft / REPORT)
+    return problem
+
+
+def _fetch_published(recipe: Recipe, init: Spec | None) -> Published:
     """Return the pretrained weights by model name. An earlier model with every stage needs none."""
     if init and (
         recipe.effort == "quick" or init.exits[-1].stage == entry_named(init.name).exits[-1][0]
@@ -118,15 +137,3 @@ def _fetch_published(recipe: Recipe, init: Spec | None) -> dict[str, dict[str, n
         for one in filter(None, (recipe, recipe.router))
         if one.pretrained and (record := entry_named(str(one.model)).pretrained)
     }
-
-
-def _choose_pixels(prepared: Prepared, recipe: Recipe, init: Spec | None) -> Pixels:
-    size = choose_size(recipe, typical_side(prepared.survey))
-    bands = recipe.bands
-    if (
-        init
-        and not bands
-        and {one.bands for one in prepared.survey.layouts.values()} == {init.pixels.source_bands}
-    ):
-        bands = init.pixels.bands
-    return learn_pixels(prepared.survey, prepared.split(TRAIN), size, bands)

@@ -1,8 +1,9 @@
 """`sceneadapt train`."""
 
 import shlex
-from typing import Annotated
+from typing import Annotated, Any
 
+import yaml
 from typer import Option
 
 import sceneadapt
@@ -42,30 +43,39 @@ def train(
     no_early_exit: options.NoEarlyExit = False,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
+    reuse: Annotated[
+        bool, Option("--reuse", help="Accept a finished run of the same data and settings.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the plan, and train nothing.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Train a model on labelled scenes."""
+    """Train a model on labelled scenes. If it is stopped, the same command carries on."""
+    settings: dict[str, Any] = {
+        "recipe": recipe,
+        "model": model,
+        "effort": effort,
+        "seed": seed,
+        "init": init,
+        "groups": groups,
+        "bands": options.numbers("--bands", bands, int),
+        "size": size,
+        "epochs": epochs,
+        "weights": weights,
+        "pretrained": False if no_pretrained else None,
+        "max_accuracy_drop": 0 if no_early_exit else max_accuracy_drop,
+    }
+    if dry_run:
+        plan = sceneadapt.plan_training(data, **settings)
+        options.show(as_json, plan, yaml.safe_dump(plan, sort_keys=False, default_flow_style=None))
+        return
     classifier = sceneadapt.train(
-        data,
-        out,
-        recipe=recipe,
-        overwrite=overwrite,
-        device=device,
-        model=model,
-        effort=effort,
-        seed=seed,
-        init=init,
-        groups=groups,
-        bands=options.numbers("--bands", bands, int),
-        size=size,
-        epochs=epochs,
-        weights=weights,
-        pretrained=False if no_pretrained else None,
-        max_accuracy_drop=0 if no_early_exit else max_accuracy_drop,
+        data, out, overwrite=overwrite, reuse=reuse, device=device, **settings
     )
     facts = {"run": out, "model": classifier.spec.name, "classes": classifier.classes}
     options.show(
         as_json,
-        facts | classifier.folder.card.provenance,
-        f"Saved {out}. Next: {shlex.join(['sceneadapt', 'evaluate', out, data])}",
+        facts | classifier.provenance,
+        f"Trained {out}. Next: {shlex.join(['sceneadapt', 'evaluate', out, data])}",
     )

@@ -57,7 +57,7 @@ class ModelFolder:
     def file(self, name: str) -> Path:
         """Return the path of one of its files, having checked that it is as it was written."""
         path = self.path / name
-        if not path.is_file() or _checksum(path) != self.card.files.get(name):
+        if not path.is_file() or checksum(path) != self.card.files.get(name):
             raise _damaged(self.path, f"{name} is {'changed' if path.exists() else 'missing'}")
         return path
 
@@ -102,17 +102,18 @@ def finish_folder(path: Path, card: Card, seen: Mapping[str, Sequence[int]]) -> 
     for file in path.glob("*.safetensors"):
         # safetensors makes its files private, which would lock out a server run by another user.
         file.chmod(path.stat().st_mode & 0o666)
-    files = {file.name: _checksum(file) for file in sorted(path.iterdir())}
+    files = {file.name: checksum(file) for file in sorted(path.iterdir())}
     text = card.model_copy(update={"files": files}).model_dump_json(indent=1)
     (path / CARD).write_text(text, encoding="utf-8")
 
 
-def _checksum(path: Path) -> int:
-    checksum = 0
+def checksum(path: Path) -> int:
+    """Return a file's CRC-32."""
+    value = 0
     with path.open("rb") as file:
         while block := file.read(2**20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
+            value = zlib.crc32(block, value)
+    return value
 
 
 def _damaged(path: Path, detail: str) -> ModelError:

@@ -69,6 +69,13 @@ def staged(target: Path) -> Iterator[Path]:
             made.replace(target / made.name)
 
 
+def flush_to_disk(path: Path) -> None:
+    """Wait until a file, or every file in a folder, would survive a power cut."""
+    for file in filter(Path.is_file, (path, *path.rglob("*"))):
+        with file.open("ab") as opened:
+            os.fsync(opened.fileno())
+
+
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write CSV rows, marking with an apostrophe any text that a spreadsheet would run."""
     csv.writer(file, lineterminator="\n").writerows([_inert(cell) for cell in row] for row in rows)

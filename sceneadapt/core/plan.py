@@ -65,7 +65,7 @@ def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
     router = recipe.router or Recipe()
     shared = {
         key: getattr(recipe, key)
-        for key in ("effort", "seed")
+        for key in ("effort", "seed", "precision", "cache_gb")
         if key not in router.model_fields_set
     }
     router = router.model_copy(update=shared)

@@ -17,6 +17,7 @@ from sceneadapt.errors import SettingError
 
 NOTHING_FROZEN = "nothing"
 MAX_RECIPE_BYTES = 2**20
+_NAMES = ("model", "effort", "optimizer", "schedule", "frozen_to", "precision")
 _PATHS = ("init", "weights", "groups")
 
 Positive = Annotated[float, Field(gt=0)]
@@ -58,11 +59,13 @@ class Recipe(Frozen):
     schedule: Literal["one-cycle", "step", "constant"] = "one-cycle"
     decay_every: Count = 50_000
     label_smoothing: float = Field(0.1, ge=0, lt=1)
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    cache_gb: Share = 1.5
 
     max_accuracy_drop: float = Field(DEFAULT_ACCURACY_DROP, ge=0, le=100)
     router: "Recipe | None" = None
 
-    @field_validator("model", "effort", "optimizer", "schedule", "frozen_to", mode="before")
+    @field_validator(*_NAMES, mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.strip().casefold() if isinstance(value, str) else value

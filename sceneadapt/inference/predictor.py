@@ -68,10 +68,7 @@ def fast_segments(folder: ModelFolder) -> Segments:
     spec = folder.card.spec
     folder.file(WEIGHTS)
     exits = *spec.exits, *(spec.router.exits if spec.router else ())
-    graphs = in_parallel(
-        lambda e: Graph(folder.file(graph_file(e.name)), batch_for(e.scale)), exits
-    )
-    return dict(zip((exit.name for exit in exits), graphs, strict=True))
+    return {e.name: Graph(folder.file(graph_file(e.name)), batch_for(e.scale)) for e in exits}
 
 
 class Predictor:

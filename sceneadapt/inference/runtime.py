@@ -16,8 +16,9 @@ from sceneadapt.data.images import glance
 
 Arrays = dict[str, np.ndarray]
 
-# OpenVINO's bindings deadlock if two threads ask for a process's first view of a tensor at once.
-_VIEWING = threading.Lock()
+# Running a graph is safe from any thread, but preparing one is not: OpenVINO has crashed when two
+# threads compiled at once, and deadlocked when two asked for a process's first view of a tensor.
+_PREPARING = threading.Lock()
 
 
 @functools.cache
@@ -34,15 +35,22 @@ def _core() -> Any:
     return openvino().Core()
 
 
-def _read(source: Path | bytes) -> Any:
+def _compile(source: Path | bytes, batch: int) -> Any:
+    model = _core().read_model(source)
     # OpenVINO maps a file's weights, and a loaded model must outlive changes to that file. Copying
     # them takes milliseconds; with mapping turned off, reading takes half a second a graph.
-    with _VIEWING:
-        model = _core().read_model(source)
-        for node in model.get_ops() if isinstance(source, Path) else ():
-            if node.get_type_name() == "Constant":
-                openvino().utils.replace_node(node, openvino().op.Constant(node.data.copy()))
-    return model
+    for node in model.get_ops() if isinstance(source, Path) else ():
+        if node.get_type_name() == "Constant":
+            openvino().utils.replace_node(node, openvino().op.Constant(node.data.copy()))
+    model.reshape({port: [batch, *list(port.partial_shape)[1:]] for port in model.inputs})
+    settings = {
+        # Left to itself, OpenVINO drops to bfloat16 on CPUs that have it.
+        "INFERENCE_PRECISION_HINT": "f32",
+        "NUM_STREAMS": core_count(),
+        "INFERENCE_NUM_THREADS": core_count(),
+        "ENABLE_CPU_PINNING": False,
+    }
+    return _core().compile_model(model, "CPU", settings)
 
 
 def batch_for(scale: int) -> int:
@@ -58,16 +66,8 @@ class Graph:
     """
 
     def __init__(self, source: Path | bytes, batch: int) -> None:
-        model = _read(source)
-        model.reshape({port: [batch, *list(port.partial_shape)[1:]] for port in model.inputs})
-        settings = {
-            # Left to itself, OpenVINO drops to bfloat16 on CPUs that have it.
-            "INFERENCE_PRECISION_HINT": "f32",
-            "NUM_STREAMS": core_count(),
-            "INFERENCE_NUM_THREADS": core_count(),
-            "ENABLE_CPU_PINNING": False,
-        }
-        self._compiled = _core().compile_model(model, "CPU", settings)
+        with _PREPARING:
+            self._compiled = _compile(source, batch)
         self._batch = batch
         self._threads = threading.local()
 
@@ -97,8 +97,8 @@ class Graph:
     def _request(self) -> tuple[Any, Arrays, Arrays]:
         """Return this thread's request, and views of its input and output buffers."""
         if not hasattr(self._threads, "request"):
-            request = self._compiled.create_infer_request()
-            with _VIEWING:
+            with _PREPARING:
+                request = self._compiled.create_infer_request()
                 inputs, outputs = (
                     {_name(port): request.get_tensor(port).data for port in ports}
                     for ports in (self._compiled.inputs, self._compiled.outputs)

@@ -7,6 +7,7 @@ from keras import layers
 
 from sceneadapt.core.catalog import entry_named, make_spec
 from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.spec import Spec
 from sceneadapt.models.assembly import Network
 
 _CLASSES = [str(number) for number in range(45)]
@@ -27,8 +28,13 @@ def count_costs(model: keras.Model) -> dict[str, int]:
     return {"parameters": parameters, "multiply_adds": multiply_adds}
 
 
-def listed_costs(name: str) -> dict[str, int]:
-    """Return a model's costs at 224 px, with the papers' class counts, allocating no weights."""
-    classes = _CLASSES[:22] if entry_named(name).router else _CLASSES
+def spec_costs(spec: Spec) -> dict[str, int]:
+    """Return the costs of a spec's model, allocating no weights."""
     with keras.StatelessScope(initialize_variables=False):
-        return count_costs(Network(make_spec(name, classes, Pixels(), groups=_GROUPS)).model)
+        return count_costs(Network(spec).model)
+
+
+def listed_costs(name: str) -> dict[str, int]:
+    """Return a model's costs at 224 px, with the papers' class counts."""
+    classes = _CLASSES[:22] if entry_named(name).router else _CLASSES
+    return spec_costs(make_spec(name, classes, Pixels(), groups=_GROUPS))

@@ -59,7 +59,7 @@ def to_onnx(model: keras.Model, input_dtypes: dict[str, str]) -> onnx.ModelProto
     inputs = [_port(name, x, input_dtypes.get(name, "float32")) for name, x in model.input.items()]
     outputs = [_port(name, x, "float32") for name, x in model.output.items()]
     return helper.make_model(
-        helper.make_graph(graph.nodes, model.name, inputs, outputs, list(graph.constants.values())),
+        helper.make_graph(graph.nodes, "segment", inputs, outputs, list(graph.constants.values())),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="sceneadapt",

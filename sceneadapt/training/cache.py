@@ -15,7 +15,6 @@ from sceneadapt.errors import TrainingError
 from sceneadapt.training.pipeline import Source
 from sceneadapt.training.views import ORDER
 
-CACHE_BYTES = 1536 * 2**20  # A larger cache goes to disk.
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -29,14 +28,17 @@ class Kind:
 
 
 class Cache:
-    """Named tensors as `[views, images, ...]`: in memory, or in unnamed files if they are large."""
+    """Named tensors as `[views, images, ...]`: in memory, or past `gigabytes` in unnamed files."""
 
-    def __init__(self, kinds: Mapping[str, Kind], images: int, disk: Path) -> None:
+    def __init__(
+        self, kinds: Mapping[str, Kind], images: int, gigabytes: float, disk: Path
+    ) -> None:
         total = images * sum(
             one.views * math.prod(one.shape) * np.dtype(one.dtype).itemsize
             for one in kinds.values()
         )
-        if total > CACHE_BYTES and total > (free := shutil.disk_usage(disk).free):
+        spills = total > gigabytes * 2**30
+        if spills and total > (free := shutil.disk_usage(disk).free):
             raise TrainingError(
                 f"The cached features need {total / 2**30:.1f} GB, but the disk of --out has "
                 f"{free / 2**30:.1f} GB free. Use another disk, or lower `views` or `size` in a "
@@ -46,7 +48,7 @@ class Cache:
         self._files: list[mmap.mmap] = []
         for name, kind in kinds.items():
             shape = kind.views, images, *kind.shape
-            if total <= CACHE_BYTES:
+            if not spills:
                 self.arrays[name] = np.empty(shape, kind.dtype)
             else:
                 self._files.append(

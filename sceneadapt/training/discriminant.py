@@ -1,5 +1,7 @@
 """Linear heads in closed form: shrinkage LDA from running sums, so memory stays flat."""
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.linalg
 
@@ -21,6 +23,12 @@ class Discriminant:
         self._counts += members.sum(axis=1)
         self._sums += members @ features
         self._scatter += features.T @ features
+
+    def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Take in what other workers have seen, given a function that sums over them all."""
+        self._counts, self._sums, self._scatter = map(
+            total, (self._counts, self._sums, self._scatter)
+        )
 
     def solve(self, views: int, leading: int | None = None) -> Linear:
         """Return a kernel `[features, classes]` and a bias `[classes]`.

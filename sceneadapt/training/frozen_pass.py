@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sceneadapt.core import progress
 from sceneadapt.core.pixels import Pixels
+from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.spec import PIXELS
 from sceneadapt.core.workers import in_parallel, shares
 from sceneadapt.data.images import read_image
@@ -18,6 +18,7 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.training.cache import Cache, Kind
 from sceneadapt.training.discriminant import Discriminant, Linear
+from sceneadapt.training.setting import Setting
 from sceneadapt.training.views import ORDER, view
 
 
@@ -63,7 +64,7 @@ class Observed:
         network: The network.
         views: How many views of each training image it saw.
         discriminants: By tensor, the running sums of each exit's features and moments.
-        cache: The training images at the cuts.
+        cache: This worker's training images at the cuts.
         held_out: The validation images at the cuts, with their features and moments.
     """
 
@@ -84,12 +85,15 @@ def observe(
     cuts: Mapping[str, str],
     train: Labelled,
     validation: Labelled,
-    views: int,
-    device: str,
-    disk: Path,
+    recipe: Recipe,
+    setting: Setting,
 ) -> Observed:
-    """Run the images through a network once, keeping each exit's tensor in `cuts` for descent."""
-    spec = network.spec
+    """Run the images through a network once, keeping each exit's tensor in `cuts` for descent.
+
+    Each worker reads and keeps only its shard of the training images.
+    """
+    spec, team, views = network.spec, setting.team, recipe.views or 1
+    train = Labelled(train.paths[team.shard], train.truth[team.shard])
     discriminants, labels = {}, {}
     wanted: dict[int, set[str]] = {}
     for exit in spec.exits:
@@ -102,7 +106,7 @@ def observe(
             vectors, {cuts.get(exit.name, PIXELS)} - {PIXELS}
         )
     runners = [
-        part_runner(network, scale, PIXELS, sorted(names), device)
+        part_runner(network, scale, PIXELS, sorted(names), team.device)
         for scale, names in wanted.items()
     ]
     kinds = {}
@@ -114,24 +118,26 @@ def observe(
         elif views > 1 and exit.scale < spec.pixels.size:
             # True views teach more than turned maps do, and a glance's are cheap.
             count = min(len(ORDER), round(views * (spec.pixels.size / exit.scale) ** 2))
-            shorter = part_runner(network, exit.scale, PIXELS, [cut], device)
+            shorter = part_runner(network, exit.scale, PIXELS, [cut], team.device)
             for extra in passes[views:count]:
                 extra.append(shorter)
         kinds[cut] = Kind(
             network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16", count
         )
 
-    cache = Cache(kinds, len(train.paths), disk)
+    cache = Cache(kinds, len(train.paths), recipe.cache_gb, setting.checkpoints)
     for index, rows, known in sweep(
         "Reading features", train.paths, spec.pixels, *filter(None, passes)
     ):
         cache.store(index, rows, known)
         for name, discriminant in discriminants.items() if index < views else ():
             discriminant.add(known[name], labels[name][rows])
+    for name in sorted(discriminants):
+        discriminants[name].pool(team.total)
 
     kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
     kinds |= {name: Kind(network.shape(name), "float32") for name in discriminants}
-    held_out = Cache(kinds, len(validation.paths), disk)
+    held_out = Cache(kinds, len(validation.paths), recipe.cache_gb, setting.checkpoints)
     for result in sweep("Reading validation", validation.paths, spec.pixels, runners):
         held_out.store(*result)
     return Observed(network, views, discriminants, cache, held_out)

@@ -1,8 +1,8 @@
 """Stand-ins for the pieces of Keras that take most of a CPU's training time.
 
 Keras composes BatchNorm, hard swish and Adam of many elementwise ops, each a trip through memory,
-and a 1x1 convolution reorders its weights at every step. These compute the same values on the same
-variables with fewer ops, and exist only while a model is fitted.
+and a 1x1 convolution reorders its weights at every step. These compute the same values with fewer
+ops, and exist only while a model is fitted.
 """
 
 from typing import Any
@@ -12,58 +12,44 @@ import tensorflow as tf
 from keras import layers
 
 
-def with_fused_layers(model: keras.Model) -> keras.Model:
-    """Return a model that shares `model`'s weights and trains about twice as fast on a CPU."""
-
-    def stand_in(layer: layers.Layer) -> layers.Layer:
-        if isinstance(layer, layers.BatchNormalization):
-            return _FusedBatchNorm(layer)
-        if isinstance(layer, layers.Conv2D) and layer.kernel_size == layer.strides == (1, 1):
-            return _Pointwise(layer)
-        if isinstance(layer, layers.Activation) and layer.activation is keras.activations.hard_silu:
-            return layers.Activation(_hard_silu)
-        return layer
-
-    return keras.models.clone_model(model, clone_function=stand_in)
+def fused_kind(layer: layers.Layer) -> type[layers.Layer]:
+    """Return the class to copy a float32 layer as. Together they train about twice as fast."""
+    if isinstance(layer, layers.BatchNormalization):
+        return _FusedBatchNorm
+    if isinstance(layer, layers.Conv2D) and layer.kernel_size == layer.strides == (1, 1):
+        return _Pointwise
+    if isinstance(layer, layers.Activation) and layer.activation is keras.activations.hard_silu:
+        return _HardSilu
+    return type(layer)
 
 
-class _FusedBatchNorm(layers.Layer):
-    def __init__(self, norm: layers.BatchNormalization) -> None:
-        super().__init__()
-        self.norm = norm
-
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return shape
-
+class _FusedBatchNorm(layers.BatchNormalization):
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        norm = self.norm
         y, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             x,
-            *(norm.gamma, norm.beta, norm.moving_mean, norm.moving_variance),
-            epsilon=norm.epsilon,
+            *(self.gamma, self.beta, self.moving_mean, self.moving_variance),
+            epsilon=self.epsilon,
             is_training=bool(training),
-            exponential_avg_factor=1 - norm.momentum,
+            exponential_avg_factor=1 - self.momentum,
         )
         if training:
-            norm.moving_mean.assign(mean)
-            norm.moving_variance.assign(variance)
+            self.moving_mean.assign(mean)
+            self.moving_variance.assign(variance)
         return y
 
 
-class _Pointwise(layers.Layer):
-    def __init__(self, conv: layers.Conv2D) -> None:
-        super().__init__()
-        self.conv = conv
-
-    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
-        return (*shape[:-1], self.conv.filters)
-
+class _Pointwise(layers.Conv2D):
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        conv, (_, height, width, channels) = self.conv, x.shape
-        y = tf.reshape(x, (-1, channels)) @ tf.reshape(conv.kernel, (channels, conv.filters))
-        if conv.use_bias:
-            y = tf.nn.bias_add(y, conv.bias)
-        return tf.reshape(conv.activation(y), (-1, height, width, conv.filters))
+        _, height, width, channels = x.shape
+        y = tf.reshape(x, (-1, channels)) @ tf.reshape(self.kernel, (channels, self.filters))
+        if self.use_bias:
+            y = tf.nn.bias_add(y, self.bias)
+        return tf.reshape(self.activation(y), (-1, height, width, self.filters))
+
+
+class _HardSilu(layers.Activation):
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return _hard_silu(x)
 
 
 @tf.custom_gradient

@@ -32,6 +32,11 @@ class Targets:
     labels: dict[str, np.ndarray]
     weights: dict[str, np.ndarray]
 
+    def of(self, rows: slice) -> "Targets":
+        """Return those of some of the images."""
+        columns = self.labels, self.weights
+        return Targets(*({name: one[rows] for name, one in column.items()} for column in columns))
+
 
 def make_targets(tables: Mapping[str, Sequence[int]], truth: np.ndarray, balance: bool) -> Targets:
     """Give each output its labels, and a weight of zero for images of classes that it lacks.
@@ -61,6 +66,7 @@ def batches(
     seed: int | None = None,
     augment: bool = False,
     endless: bool = False,
+    skip: int = 0,
 ) -> tf.data.Dataset:
     """Return batches of dicts by name.
 
@@ -71,13 +77,14 @@ def batches(
         seed: Shuffles each pass anew. None keeps the order.
         augment: Give each image a random one of its eight views.
         endless: Go on from one pass into the next, so that every batch is full.
+        skip: Pass over this many batches, without reading them.
     """
     count = len(next(iter(targets.labels.values())))
     rows = tf.data.Dataset.range(count)
     if seed is not None:
         rows = rows.shuffle(count, seed)
     draws = tf.data.Dataset.random(seed or 0, rerandomize_each_iteration=not endless)
-    plan = tf.data.Dataset.zip(rows.repeat() if endless else rows, draws).batch(size)
+    plan = tf.data.Dataset.zip(rows.repeat() if endless else rows, draws).batch(size).skip(skip)
 
     def read(rows: np.ndarray, draws: np.ndarray) -> list[np.ndarray]:
         found = dict(source.read(rows, draws // len(ORDER)))

@@ -1,6 +1,7 @@
 """The complexity router: a fine-tuned network, then a linear SVM on its features."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,20 +11,22 @@ from sceneadapt.core.plan import Plan
 from sceneadapt.core.spec import PIXELS, ROUTE
 from sceneadapt.models.assembly import ROUTER_PREFIX
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.answering import Candidate, calibrate
-from sceneadapt.training.fitting import Setting, fit
+from sceneadapt.training.answering import calibrate
+from sceneadapt.training.fitting import Fitted, fit
 from sceneadapt.training.frozen_pass import Labelled, sweep
+from sceneadapt.training.setting import Setting
 
 
-def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setting) -> Candidate:
+def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setting) -> Fitted:
     """Fit a router to images whose truth is the level of their class.
 
     The SVM is linear, so it becomes the network's last layer: it needs no pickle, and every export
     carries it.
     """
-    network = fit(plan, train, validation, setting, ROUTER_PREFIX).best.network
+    fitted = fit(plan, train, validation, setting, ROUTER_PREFIX)
+    network = fitted.best.network
     tensors, pixels = network.exits[ROUTE], network.spec.pixels
-    run = part_runner(network, pixels.size, PIXELS, [tensors.features], setting.device)
+    run = part_runner(network, pixels.size, PIXELS, [tensors.features], setting.team.device)
     train_features, validation_features = (
         np.concatenate(
             [
@@ -41,4 +44,5 @@ def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setti
     kernel = svm.coef_.T / spread
     bias = svm.intercept_ - centre @ kernel
     tensors.learned_layer.set_weights([kernel, bias])
-    return calibrate(network, {ROUTE: validation_features @ kernel + bias}, {}, validation.truth, 0)
+    logits = {ROUTE: validation_features @ kernel + bias}
+    return replace(fitted, best=calibrate(network, logits, {}, validation.truth, 0))

@@ -1,7 +1,6 @@
 """A whole training run: from prepared scenes to the files of a run folder."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -15,30 +14,30 @@ from sceneadapt.data.manifests import write_manifest
 from sceneadapt.data.preparation import Prepared
 from sceneadapt.data.scenes import SPLITS, TRAIN, VALIDATION
 from sceneadapt.evaluation.scoring import class_indices
-from sceneadapt.models.devices import require_device
 from sceneadapt.models.storage import float32_policy, write_network
-from sceneadapt.training.fitting import Setting, fit
+from sceneadapt.training.fitting import fit
 from sceneadapt.training.frozen_pass import Labelled
+from sceneadapt.training.setting import Setting
 from sceneadapt.training.tensorboard import scalar_log
 
 
-def train_run(
-    plan: Plan, data: Prepared, setting: Setting, folder: Path, inherited: set[int]
-) -> None:
-    """Train as planned and write the run into the empty `folder`.
+def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int]) -> str:
+    """Train as planned and write the run into the setting's draft.
 
     `inherited` holds the digests of the images that an `--init` model had learned from.
+
+    Returns:
+        Nothing if all went well. Otherwise why the loss stopped being finite, and the draft then
+        holds the last good weights.
     """
-    require_device(setting.device)
-    recipe = plan.recipe
+    recipe, folder = plan.recipe, setting.draft
     train, validation = (
         Labelled([scene.path for scene in scenes], class_indices(scenes, data.classes))
         for scenes in map(data.split, (TRAIN, VALIDATION))
     )
-    keras.utils.set_random_seed(recipe.seed)
-    with keras.device(f"{setting.device}:0"), float32_policy():
+    with keras.device(f"{setting.team.device}:0"), float32_policy():
         fitted = fit(plan, train, validation, setting)
-        network, accuracies = fitted.best.network, fitted.accuracies
+        network, accuracies, problem = fitted.best.network, fitted.accuracies, fitted.problem
         if plan.router:
             from sceneadapt.training.router import fit_router  # Brings in scikit-learn, slowly.
 
@@ -47,8 +46,9 @@ def train_run(
                 for one in (train, validation)
             )
             router = fit_router(plan.router, next(levels), next(levels), setting)
-            network.router = router.network
-            accuracies = accuracies | {"router": router.accuracy}
+            network.router = router.best.network
+            problem = problem or (router.problem and f"In the router: {router.problem}")
+            accuracies = accuracies | {"router": router.best.accuracy}
         write_network(network, folder / MODEL_IN_RUN)
     progress.remark(
         "Validation accuracy: "
@@ -75,3 +75,4 @@ def train_run(
     (folder / runs.RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
     write_manifest(folder / runs.SPLIT, sorted(data.scenes, key=lambda scene: scene.path))
     runs.write_history(folder, fitted.history)
+    return problem

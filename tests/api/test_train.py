@@ -48,12 +48,12 @@ def test_init_keeps_the_features_and_learns_new_classes(trained, scenes, tmp_pat
 def test_a_run_is_replaced_only_when_asked_and_only_by_a_finished_one(run, scenes, tmp_path):
     out = shutil.copytree(run, tmp_path / "run")
     (out / "notes.txt").write_text("mine")
-    before = sorted(out.rglob("*"))
+    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
     with pytest.raises(OutputError, match="--overwrite"):
         train(scenes, out)
     with pytest.raises(TrainingError, match="stopped being finite"):
         train(scenes, out, overwrite=True, optimizer="sgd", learning_rate=1e30, epochs=2)
-    assert sorted(out.rglob("*")) == before
+    assert {path: path.read_bytes() for path in before} == before
     assert sceneadapt.load(out).spec.name == "adaptive-tiny"
     assert train(scenes, out, overwrite=True, effort="quick").spec.name == "single-tiny"
     assert (out / "notes.txt").read_text() == "mine"

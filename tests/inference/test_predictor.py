@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
@@ -61,3 +63,12 @@ def test_threads_get_the_answers_of_one_thread(trained, scenes):
     with ThreadPoolExecutor(6) as pool:
         for folder, found in zip(folders, pool.map(trained().predict, folders), strict=True):
             assert (found.probabilities == trained().predict(folder).probabilities).all()
+
+
+def test_threads_can_load_models_at_once(run):
+    # In a process of its own, since the fault that this guards against is a crash.
+    script = (
+        "import sys, sceneadapt; from concurrent.futures import ThreadPoolExecutor\n"
+        "print(len(list(ThreadPoolExecutor(4).map(sceneadapt.load, sys.argv[1:] * 80))))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, run], text=True) == "80\n"

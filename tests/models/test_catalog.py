@@ -9,7 +9,7 @@ from sceneadapt.core.recipe import Recipe
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.costs import listed_costs
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.descent import smoothed_loss
+from sceneadapt.training.learner import smoothed_loss
 from sceneadapt.training.pipeline import make_targets
 from sceneadapt.training.start import start_network
 
@@ -61,7 +61,7 @@ def test_an_image_trains_only_its_own_head_and_the_layers_before_it(label, level
     with tf.GradientTape() as tape:
         logits = model({"pixels": np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))})
         loss = sum(
-            smoothed_loss(0.1)(targets.labels[name], logits[name]) * targets.weights[name]
+            smoothed_loss(targets.labels[name], logits[name], 0.1) * targets.weights[name]
             for name in tables
         )
     kernels = {layer.name: layer.kernel for layer in model.layers if hasattr(layer, "kernel")}

@@ -3,7 +3,9 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from sceneadapt.training.kernels import FusedAdamW, with_fused_layers
+from sceneadapt.core.recipe import Recipe
+from sceneadapt.training.kernels import FusedAdamW
+from sceneadapt.training.working_copy import working_copy
 
 
 def test_fused_layers_and_optimizer_train_as_keras_s_own_do():
@@ -18,13 +20,12 @@ def test_fused_layers_and_optimizer_train_as_keras_s_own_do():
     ends = []
     for fitted, optimizer in (
         (model, keras.optimizers.AdamW),
-        (with_fused_layers(model), FusedAdamW),
+        (working_copy(model, Recipe(), "float32", "cpu", 1), FusedAdamW),
     ):
-        model.set_weights(start)
         fitted.compile(optimizer(learning_rate=0.01, weight_decay=0.5), "mse")
         for _ in range(5):
             fitted.train_on_batch(images, tf.ones((64, 6, 6, 4)))
-        ends.append(model.get_weights())
+        ends.append(fitted.get_weights())
     for first, stock, fused in zip(start, *ends, strict=True):
         assert abs(stock - first).max() > 5e-3
         np.testing.assert_allclose(fused, stock, atol=1e-3)

@@ -41,12 +41,9 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
     assert np.mean((features @ kernel + bias).argmax(axis=1) == theirs) > 0.995
 
 
-@pytest.mark.parametrize(("budget", "on_disk"), [(2**20, False), (10, True)])
-def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(
-    monkeypatch, tmp_path, budget, on_disk
-):
-    monkeypatch.setattr(cache, "CACHE_BYTES", budget)
-    kept = cache.Cache({"x": cache.Kind((2,), "float16")}, 5, tmp_path)
+@pytest.mark.parametrize(("budget", "on_disk"), [(1e-3, False), (1e-8, True)])
+def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(tmp_path, budget, on_disk):
+    kept = cache.Cache({"x": cache.Kind((2,), "float16")}, 5, budget, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
     assert kept.source(["x"]).read(np.array([3]), np.array([7]))["x"].tolist() == [[1.5, 65504]]
     assert kept.arrays["x"].flags.owndata != on_disk

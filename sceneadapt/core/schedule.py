@@ -1,0 +1,43 @@
+"""How long gradient descent runs, and its learning rate at each step."""
+
+import math
+from dataclasses import dataclass
+
+from sceneadapt.core.recipe import Recipe
+
+_WARM_UP = 0.15  # Of a one-cycle schedule's steps.
+_FIRST_SHARE = 1 / 25  # Of its peak rate.
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`rounds` rounds of `length` steps, each ending in a validation."""
+
+    rounds: int
+    length: int
+    shape: str
+    decay_every: int
+
+    @property
+    def steps(self) -> int:
+        """The steps in all."""
+        return self.rounds * self.length
+
+    def share(self, step: int) -> float:
+        """Return the share of the peak learning rate that a step takes, counting from 0."""
+        if self.shape == "constant":
+            return 1
+        if self.shape == "step":
+            return 10 ** -(step // self.decay_every)
+        warm_up = math.ceil(_WARM_UP * self.steps)
+        if step < warm_up:
+            return _FIRST_SHARE + (1 - _FIRST_SHARE) * step / warm_up
+        return (1 + math.cos(math.pi * (step - warm_up) / (self.steps - warm_up))) / 2
+
+
+def make_schedule(recipe: Recipe, images: int) -> Schedule:
+    """Return a recipe's schedule for this many training images."""
+    epoch = math.ceil(images / recipe.batch_size)
+    total = recipe.steps or (recipe.epochs or 1) * epoch
+    length = min(recipe.validate_every or epoch, total)
+    return Schedule(round(total / length), length, recipe.schedule, recipe.decay_every)
