@@ -40,6 +40,10 @@ class ExportError(SceneAdaptError):
     """An export does not give the model's own answers."""
 
 
+class ServerError(SceneAdaptError):
+    """A TF Serving address gave no answer, or not one that can be used."""
+
+
 def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:
     """Raise `SettingError` unless `value` is one of `choices`."""
     choices = list(choices)

@@ -105,6 +105,25 @@ def command():
 
 
 @pytest.fixture(scope="session")
+def run_script():
+    """Return a function that runs an export's `predict.py` on each image, where neither sceneadapt
+    nor TensorFlow can be imported, and returns the labels, confidences and exits."""
+    driver = (
+        "import runpy, sys; sys.modules.update(sceneadapt=None, tensorflow=None, keras=None)\n"
+        "for sys.argv[1] in sys.argv[2:]: runpy.run_path('predict.py')"
+    )
+
+    def call(folder, paths):
+        assert len((folder / "predict.py").read_text().splitlines()) <= 10
+        line = [sys.executable, "-c", driver, "", *paths]
+        rows = subprocess.check_output(line, cwd=folder, encoding="utf-8").splitlines()
+        labels, confidences, exits = zip(*(row.rsplit(" ", 2) for row in rows), strict=True)
+        return list(labels), list(map(float, confidences)), list(exits)
+
+    return call
+
+
+@pytest.fixture(scope="session")
 def picture():
     """Return a function that writes a distinct small picture and returns its RGB values."""
     random = np.random.default_rng(0)

@@ -9,7 +9,7 @@ import sceneadapt
 from sceneadapt.core.predictions import joined
 from sceneadapt.data.images import read_image
 from sceneadapt.data.manifests import read_manifest
-from sceneadapt.exporting.parity import serve
+from sceneadapt.exporting.sessions import serve
 from sceneadapt.inference.predictor import Predictor
 from sceneadapt.models.devices import keras_runner
 
@@ -78,16 +78,25 @@ def test_the_chain_that_a_gpu_would_run_gives_the_same_answers(classifier, found
 
 def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp_path):
     path = sceneadapt.export(classifier, tmp_path, progress=False)
-    assert list(tmp_path.iterdir()) == [tmp_path / "1"]
+    assert path == tmp_path / "1"
     pixels = np.stack([read_image(one, classifier.spec.pixels) for one in found.paths])
     encoded = [open(one, "rb").read() for one in found.paths]  # noqa: SIM115
-    served = serve(path, pixels, encoded)
-    assert sorted(served) == ["serving_default", "serving_pixels"]
+    served = serve(path, {"pixels": pixels, "image_bytes": encoded})
     for answers in served.values():
         assert answers["label"].tolist() == found.labels
         assert answers["exit"].tolist() == found.exits
         np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=1e-4)
         np.testing.assert_allclose(answers["confidence"], found.confidences, atol=1e-4)
+
+
+@pytest.mark.parametrize("format", ["onnx", "litert"])
+def test_a_portable_export_s_own_script_agrees_with_predict(
+    classifier, found, format, run_script, tmp_path
+):
+    folder = sceneadapt.export(classifier, tmp_path, format=format, progress=False)
+    labels, confidences, exits = run_script(folder, found.paths)
+    assert (labels, exits) == (found.labels, found.exits)
+    np.testing.assert_allclose(confidences, found.confidences, atol=1e-4)
 
 
 def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_out):

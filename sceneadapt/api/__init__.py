@@ -2,6 +2,7 @@
 
 from sceneadapt.api.building import build_model, dataset, list_models
 from sceneadapt.api.classifier import Classifier, load, predict
+from sceneadapt.api.client import Client, connect
 from sceneadapt.api.complexities import make_study, score_complexity
 from sceneadapt.api.data_sets import describe_data, make_manifest
 from sceneadapt.api.demonstration import demo
@@ -19,12 +20,14 @@ from sceneadapt.evaluation.metrics import Evaluation
 
 __all__ = [
     "Classifier",
+    "Client",
     "Complexity",
     "Evaluation",
     "Explanation",
     "Predictions",
     "SceneAdaptError",
     "build_model",
+    "connect",
     "count_regions",
     "dataset",
     "demo",

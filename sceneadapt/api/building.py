@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from sceneadapt.api.classifier import Classifier, make_reading
+from sceneadapt.api.answering import make_reading
+from sceneadapt.api.classifier import Classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.catalog import MODELS, entry_named, make_spec
 from sceneadapt.core.hub import fetch_weights

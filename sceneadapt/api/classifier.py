@@ -6,19 +6,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
-from sceneadapt.core import progress as bars
+from sceneadapt.api.answering import Answering
 from sceneadapt.core.folder import ModelFolder, open_folder
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Reading
-from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.core.predictions import Predictions
 from sceneadapt.core.runs import History, read_history
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.stopping import require_budget
-from sceneadapt.errors import SettingError, require_choice, require_no_problems
+from sceneadapt.data.images import Image
+from sceneadapt.errors import require_choice
 from sceneadapt.inference.chain import Segments
-from sceneadapt.inference.predictor import Images, Predictor, fast_segments, list_images
+from sceneadapt.inference.predictor import Images, Predictor, fast_segments
 
 if TYPE_CHECKING:
     import keras
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 DEVICES = ("cpu", "gpu")
 
 
-class Classifier:
+class Classifier(Answering):
     """A trained model, as `train` and `load` return it. Threads may share one."""
 
     def __init__(
@@ -121,44 +120,14 @@ class Classifier:
         threshold = self.folder.card.calibration.threshold(self.max_accuracy_drop, self.early_exit)
         return Predictor(self.spec, self.segments, threshold)
 
-    def stream(
+    def _answer(
         self,
-        images: Images,
-        *,
-        max_accuracy_drop: float | None = None,
-        early_exit: bool | None = None,
-        bands: Sequence[int] | None = None,
-        value_range: tuple[float, float] | None = None,
-        progress: bool = False,
+        images: Sequence[Image],
+        reading: Reading,
+        max_accuracy_drop: float | None,
+        early_exit: bool | None,
     ) -> Iterator[Predictions]:
-        """Return the answers a chunk at a time, in order and in constant memory.
-
-        An image that cannot be used is in its chunk's `failures`; it raises nothing.
-
-        Args:
-            images: A file, a folder, an RGB array `[height, width, bands]`, a batch of those
-                arrays, or any iterable of these.
-            max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
-            early_exit: False gives every image the fullest look.
-            bands: Which of the images' bands to use, counted from 1.
-            value_range: The values that match the ends of the range that the model learned on.
-            progress: Show a bar on standard error.
-        """
-        listed = list_images(images)
-        predictor = self.at(max_accuracy_drop, early_exit).predictor()
-        parts = predictor.stream(listed, make_reading(bands, value_range))
-        return bars.counted("Predicting", len(listed), parts) if progress else parts
-
-    def predict(self, images: Images, *, skip_bad: bool = False, **options: Any) -> Predictions:
-        """Return the answers for some images. `stream` lists the options.
-
-        Raises:
-            ImageError: Names every image that could not be used, after answering the rest: the
-                error's `results` holds those answers. With `skip_bad` they are returned.
-        """
-        found = joined(list(self.stream(images, **options)))
-        require_no_problems([] if skip_bad else list(found.failures.values()), found)
-        return found
+        return self.at(max_accuracy_drop, early_exit).predictor().stream(images, reading)
 
     def __repr__(self) -> str:
         exits = ", ".join(f"{exit.name} at {exit.scale} px" for exit in self.spec.exits)
@@ -166,17 +135,6 @@ class Classifier:
 
 
 Model = Classifier | PathLike
-
-
-def make_reading(bands: Sequence[int] | None, value_range: tuple[float, float] | None) -> Reading:
-    """Return the user's reading options, checked."""
-    try:
-        return Reading.model_validate({"bands": bands, "value_range": value_range})
-    except ValidationError as error:
-        raise SettingError(
-            f"bands is {bands} and value_range is {value_range}. Give whole numbers such as 4,3,2 "
-            "for the first and two numbers such as 0,3000 for the second."
-        ) from error
 
 
 def load(

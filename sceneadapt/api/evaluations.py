@@ -4,7 +4,8 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from sceneadapt.api.classifier import Classifier, Model, as_classifier, make_reading
+from sceneadapt.api.answering import make_reading
+from sceneadapt.api.classifier import Classifier, Model, as_classifier
 from sceneadapt.api.explanations import explain
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_free

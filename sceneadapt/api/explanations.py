@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.api.classifier import Model, as_classifier, make_reading
+from sceneadapt.api.answering import make_reading
+from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.explanations import METHODS, Explanation
 from sceneadapt.core.outputs import PathLike, require_empty, staged, write_csv

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_writable
+from sceneadapt.core.outputs import PathLike, require_empty, require_writable
 from sceneadapt.errors import require_choice
 
-FORMATS = ("savedmodel",)
+FORMATS = ("savedmodel", "onnx", "litert")
 
 
 def export(
@@ -20,17 +20,21 @@ def export(
     device: str | None = None,
     progress: bool = True,
 ) -> Path:
-    """Export a model into the next numbered folder of `out`, and return that folder.
+    """Export a model with its budget fixed, and return the export's folder.
 
-    The budget is fixed in the export. It takes its number only after it has given the same answers
+    A `savedmodel` goes into the next numbered folder of `out`. `onnx` and `litert` go into `out`
+    itself, which must be new or empty. An export appears only after it has given the same answers
     as `predict` on `device`, so earlier versions and a server that watches `out` are safe.
     """
-    require_choice("format", format.casefold(), FORMATS)
-    require_writable(Path(out))
+    require_choice("format", format := format.casefold(), FORMATS)
+    (require_writable if format == "savedmodel" else require_empty)(Path(out))
     classifier = as_classifier(model, device)
     predictor = classifier.at(max_accuracy_drop, early_exit).predictor()
 
-    from sceneadapt.exporting.versions import publish_saved_model
+    from sceneadapt.exporting.portable import publish_portable
+    from sceneadapt.exporting.tf_serving import publish_saved_model
 
     with bars.showing(progress):
-        return publish_saved_model(classifier.network(), predictor, Path(out))
+        if format == "savedmodel":
+            return publish_saved_model(classifier.network(), predictor, Path(out))
+        return publish_portable(classifier.network(), predictor, Path(out), format)

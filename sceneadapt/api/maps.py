@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneadapt.api.classifier import Model, as_classifier, make_reading
+from sceneadapt.api.answering import make_reading
+from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_free, scratch_beside, write_csv
 from sceneadapt.data.decoding import open_raster

@@ -1,5 +1,6 @@
 """`sceneadapt export`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -11,15 +12,17 @@ from sceneadapt.cli import options
 def export(
     model: options.Model,
     out: Annotated[
-        str, Option(metavar="DIR", help="Gets a new numbered folder: 1, then 2, and so on.")
+        str, Option(metavar="DIR", help="A SavedModel goes into DIR/1, then DIR/2, and so on.")
     ],
-    format: Annotated[str, Option(metavar="NAME", help="savedmodel.")] = "savedmodel",
+    format: Annotated[
+        str, Option(metavar="savedmodel|onnx|litert", help="What to write.")
+    ] = "savedmodel",
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
     device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
-    """Export a model for TF Serving, checked against predict."""
+    """Export a model for TF Serving, ONNX or LiteRT, checked against predict."""
     path = sceneadapt.export(
         model,
         out,
@@ -28,4 +31,5 @@ def export(
         early_exit=not no_early_exit,
         device=device,
     )
-    options.show(as_json, {"path": str(path), "version": int(path.name)}, path)
+    version = None if path == Path(out) else int(path.name)
+    options.show(as_json, {"path": str(path), "version": version}, path)

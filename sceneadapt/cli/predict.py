@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import sceneadapt
 from sceneadapt.cli import options
@@ -15,7 +15,9 @@ from sceneadapt.errors import require_no_problems
 
 
 def predict(
-    model: options.Model,
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A run, a model folder, or a TF Serving address.")
+    ],
     files: options.Files,
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="[default: standard output]")
@@ -25,6 +27,9 @@ def predict(
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
     device: options.Device = "cpu",
+    timeout: Annotated[
+        float, Option(metavar="SECONDS", help="How long to wait for a server.")
+    ] = 60,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -34,12 +39,20 @@ def predict(
     """
     if out:
         require_free(out, overwrite, files)
-    classifier = sceneadapt.load(
-        model, max_accuracy_drop=max_accuracy_drop, early_exit=not no_early_exit, device=device
+    answering = (
+        sceneadapt.connect(model, timeout=timeout)
+        if "://" in model or ("/v1/models/" in model and not Path(model).exists())
+        else sceneadapt.load(model, device=device)
     )
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
-    parts = classifier.stream(files, progress=progress, **options.reading(bands, value_range))
+    parts = answering.stream(
+        files,
+        max_accuracy_drop=max_accuracy_drop,
+        early_exit=not no_early_exit,
+        progress=progress,
+        **options.reading(bands, value_range),
+    )
     columns = sceneadapt.Predictions.COLUMNS
     failures: list[str] = []
 

@@ -69,11 +69,17 @@ def answers(
         xp: The array library.
     """
     if route is not None:
-        return xp.equal(xp.argmax(route, axis=1), index)
+        # The first exit reached wins a tie. LiteRT cannot run Keras's argmax.
+        return xp.logical_not(route[:, index] < xp.max(route, axis=1))
     confidence = xp.max(probabilities, axis=1)
     if index == len(spec.exits) - 1:
         return xp.ones_like(confidence, dtype="bool")
     return confidence > threshold
+
+
+def placing(spec: Spec, index: int) -> np.ndarray:
+    """Return float32 `[an exit's classes, all classes]`, which is one where they are the same."""
+    return np.equal.outer(spec.exits[index].classes, spec.classes).astype("float32")
 
 
 def over_all_classes(
@@ -85,6 +91,5 @@ def over_all_classes(
     """
     if route is None:
         return probabilities
-    placing = np.equal.outer(spec.exits[index].classes, spec.classes).astype("float32")
     trust = route[:, index : index + 1]
-    return trust * xp.matmul(probabilities, placing) + (1 - trust) / len(spec.classes)
+    return trust * xp.matmul(probabilities, placing(spec, index)) + (1 - trust) / len(spec.classes)

@@ -27,7 +27,7 @@ MAX_VALUES = 300_000_000  # Pixels times bands: 10,000 px a side in RGB.
 MAX_FILE_BYTES = 2**31
 _FIRST_BYTES = 2**16
 
-JPEG_START = b"\xff\xd8"
+JPEG_START, PNG_START = b"\xff\xd8", b"\x89P"
 # libjpeg can decode at these fractions of the size, which skips most of its work.
 JPEG_REDUCTIONS = {
     8: cv2.IMREAD_REDUCED_COLOR_8,
@@ -36,7 +36,7 @@ JPEG_REDUCTIONS = {
 }
 _HEADERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
     JPEG_START: JpegImagePlugin.JpegImageFile,
-    b"\x89P": PngImagePlugin.PngImageFile,
+    PNG_START: PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
 }

@@ -50,8 +50,8 @@ class Evaluation:
         split: The split that was evaluated.
         left_out: How many images were passed over because the model had learned from them.
         router_accuracy: For a routed model, how often the router picked the right exit.
-        true_label_accuracy: For a routed model, its accuracy if each image were sent to the exit
-            that knows its true class. No real prediction can do that.
+        told_right: For a routed model, bool `[images]`: whether each answer would be right if the
+            image were sent to the exit that knows its true class. No real prediction can do that.
     """
 
     predictions: Predictions
@@ -59,7 +59,12 @@ class Evaluation:
     split: str = "all"
     left_out: int = 0
     router_accuracy: float | None = None
-    true_label_accuracy: float | None = None
+    told_right: np.ndarray | None = None
+
+    @property
+    def true_label_accuracy(self) -> float | None:
+        """The share of `told_right`."""
+        return None if self.told_right is None else float(self.told_right.mean())
 
     @property
     def images(self) -> int:

@@ -89,9 +89,6 @@ def score(
     homes = np.array(spec.homes)[truth]
     astray = np.flatnonzero(predictions.exit_indices != homes)
     told = joined(list(predictor.stream([paths[row] for row in astray], reading, homes[astray])))
-    right = evaluation.right.sum() + (told.label_indices == truth[astray]).sum()
-    return replace(
-        evaluation,
-        router_accuracy=1 - len(astray) / len(paths),
-        true_label_accuracy=float(right / len(paths)),
-    )
+    right = evaluation.right
+    right[astray] = told.label_indices == truth[astray]
+    return replace(evaluation, router_accuracy=1 - len(astray) / len(paths), told_right=right)

@@ -8,19 +8,16 @@ import keras
 import tensorflow as tf
 
 from sceneadapt.core import stopping
+from sceneadapt.core.signatures import ANYTHING, IMAGE_BYTES, SIGNATURES, UNREADABLE
 from sceneadapt.core.spec import PIXELS, ROUTE, Spec
 from sceneadapt.exporting.serving_images import conform_batch, decode_batch
 from sceneadapt.models.assembly import Network
-
-IMAGE_BYTES = "image_bytes"
-SIGNATURES = {IMAGE_BYTES: "serving_default", PIXELS: "serving_pixels"}
-UNREADABLE = "unreadable"  # The `exit` of an image that could not be decoded.
 
 Tensors = dict[str, tf.Tensor]
 
 
 def write_saved_model(network: Network, threshold: float, path: Path) -> None:
-    """Write a SavedModel with a signature for encoded images and one for pixels."""
+    """Write a SavedModel with signatures for encoded images, for pixels and for its own spec."""
     spec = network.spec
     pixels = spec.pixels
     segments = network.segments()
@@ -42,6 +39,10 @@ def write_saved_model(network: Network, threshold: float, path: Path) -> None:
     def serve_pixels(pixels: tf.Tensor) -> Tensors:
         return _answers(spec, *chain(conform_batch(pixels, spec.pixels)))
 
+    def serve_spec(anything: tf.Tensor) -> Tensors:
+        # Once for each row of its input, since a server may batch even these requests.
+        return {"spec": tf.fill(tf.shape(anything), spec.model_dump_json())}
+
     # `tf.saved_model.save` alone writes Keras variables that TF Serving's loader cannot find.
     archive = keras.export.ExportArchive()
     for model in (network.model, *([network.router.model] if network.router else [])):
@@ -50,6 +51,7 @@ def write_saved_model(network: Network, threshold: float, path: Path) -> None:
     for serve, given in (
         (serve_bytes, tf.TensorSpec([None], tf.string, IMAGE_BYTES)),
         (serve_pixels, tf.TensorSpec(any_size, pixels.array_dtype, PIXELS)),
+        (serve_spec, tf.TensorSpec([None], tf.int32, ANYTHING)),
     ):
         archive.add_endpoint(SIGNATURES[given.name], serve, [given])
     archive.write_out(str(path), verbose=False)

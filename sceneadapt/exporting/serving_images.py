@@ -5,7 +5,8 @@ import functools
 import tensorflow as tf
 
 from sceneadapt.core.pixels import Pixels
-from sceneadapt.data.decoding import JPEG_REDUCTIONS, JPEG_START
+from sceneadapt.core.signatures import takes_encoded
+from sceneadapt.data.decoding import JPEG_REDUCTIONS, JPEG_START, PNG_START
 
 MAX_PIXELS = 25_000_000  # A larger image would hold up the other requests in its batch.
 
@@ -67,11 +68,6 @@ def conform_batch(values: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     return tf.ensure_shape(rounded(resized), (None, *pixels.shape))
 
 
-def takes_encoded(pixels: Pixels) -> bool:
-    """Whether a format that TensorFlow decodes can hold this model's images."""
-    return pixels.source_bands == 3 and pixels.dtype in ("uint8", "uint16")
-
-
 def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     if not takes_encoded(pixels):
         with tf.control_dependencies([tf.Assert(tf.strings.length(data) < 0, ["not encodable"])]):
@@ -101,7 +97,8 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
         return _upright(tf.switch_case(tf.reduce_sum(tf.cast(enough, tf.int32)), branches), data)
 
     def png() -> tf.Tensor:
-        area = number(16, 17, 18, 19) * number(20, 21, 22, 23)
+        # This op would decode any format, a GIF of any size included.
+        area = tf.where(start == PNG_START, number(16, 17, 18, 19) * number(20, 21, 22, 23), -1)
         return tf.io.decode_png(checked(area, header[24]), 3, pixels.dtype)
 
     def other(area: tf.Tensor) -> tf.Tensor:
@@ -118,6 +115,7 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
         lossy = (number(27, 26) % 2**14) * (number(29, 28) % 2**14)
         lossless = (packed % 2**14 + 1) * (packed // 2**14 % 2**14 + 1)
         extended = (number(26, 25, 24) + 1) * (number(29, 28, 27) + 1)
+        extended = tf.where(header[20] & 2 > 0, tf.constant(-1, tf.int64), extended)  # Animated.
         kind = header[15]
         return other(
             tf.where(kind == ord("X"), extended, tf.where(kind == ord("L"), lossless, lossy))

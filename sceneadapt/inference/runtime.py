@@ -2,8 +2,10 @@
 
 import functools
 import os
+import queue
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +17,7 @@ from sceneadapt.core.workers import core_count
 from sceneadapt.data.images import glance
 
 Arrays = dict[str, np.ndarray]
+Request = tuple[Any, Arrays, Arrays]  # With views of its input and output buffers.
 
 # Running a graph is safe from any thread, but preparing one is not: OpenVINO has crashed when two
 # threads compiled at once, and deadlocked when two asked for a process's first view of a tensor.
@@ -69,7 +72,7 @@ class Graph:
         with _PREPARING:
             self._compiled = _compile(source, batch)
         self._batch = batch
-        self._threads = threading.local()
+        self._idle: queue.SimpleQueue[Request] = queue.SimpleQueue()
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
         """Return the outputs by name, given at least the inputs by name.
@@ -77,7 +80,7 @@ class Graph:
         An input of smaller pixels is made here from the full ones: OpenCV does that several times
         faster than the graph would.
         """
-        request, inputs, outputs = self._request()
+        request, inputs, outputs = taken = self._request()
         count = len(next(iter(arrays.values())))
         results = {
             name: np.empty((count, *out.shape[1:]), out.dtype) for name, out in outputs.items()
@@ -92,21 +95,22 @@ class Graph:
             request.infer(share_outputs=True)
             for name, buffer in outputs.items():
                 results[name][start : start + size] = buffer[:size]
+        self._idle.put(taken)
         return results
 
-    def _request(self) -> tuple[Any, Arrays, Arrays]:
-        """Return this thread's request, and views of its input and output buffers."""
-        if not hasattr(self._threads, "request"):
-            with _PREPARING:
-                request = self._compiled.create_infer_request()
-                inputs, outputs = (
-                    {_name(port): request.get_tensor(port).data for port in ports}
-                    for ports in (self._compiled.inputs, self._compiled.outputs)
-                )
-            for buffer in inputs.values():
-                buffer.fill(0)
-            self._threads.request = request, inputs, outputs
-        return self._threads.request
+    def _request(self) -> Request:
+        """Return a request that no thread is using. Making one costs more than an image does."""
+        with suppress(queue.Empty):
+            return self._idle.get_nowait()
+        with _PREPARING:
+            request = self._compiled.create_infer_request()
+            inputs, outputs = (
+                {_name(port): request.get_tensor(port).data for port in ports}
+                for ports in (self._compiled.inputs, self._compiled.outputs)
+            )
+        for buffer in inputs.values():
+            buffer.fill(0)
+        return request, inputs, outputs
 
 
 def _name(port: Any) -> str:

@@ -16,6 +16,8 @@ import onnx
 from keras import layers
 from onnx import helper, numpy_helper
 
+from sceneadapt.core.stopping import placing
+from sceneadapt.models.answers import Answer
 from sceneadapt.models.heads import Moments
 from sceneadapt.models.weights import weight_name
 
@@ -178,7 +180,24 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             deviation = graph.node("Add", [variance, graph.constant(Moments.EPSILON)])
             both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
             return graph.node("Flatten", [both])
+        case Answer():
+            return _answer(layer, graph, *inputs)
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
+
+
+def _answer(layer: Answer, graph: _Writer, own: str, route: str = "") -> str:
+    spec, node, constant = layer.spec, graph.node, graph.constant
+    if route:
+        trust = node("Gather", [route, constant([layer.index], "int64")], axis=1)
+        done = node("GreaterOrEqual", [trust, node("ReduceMax", [route], axes=[1])])
+        doubt = node("Div", [node("Sub", [constant(1), trust]), constant(len(spec.classes))])
+        placed = node("MatMul", [own, constant(placing(spec, layer.index))])
+        own = node("Add", [node("Mul", [trust, placed]), doubt])
+    elif layer.index < len(spec.exits) - 1:
+        done = node("Greater", [node("ReduceMax", [own], axes=[1]), constant(layer.threshold)])
+    else:
+        return own
+    return node("Mul", [own, node("Cast", [done], to=onnx.TensorProto.FLOAT)])
 
 
 def _window(layer: layers.Layer, kernel: Sequence[int], shape: Sequence[int]) -> dict[str, Any]:

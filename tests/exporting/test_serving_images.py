@@ -72,6 +72,8 @@ def test_bad_images_drop_out_and_the_rest_are_decoded(picture, tmp_path):
         deep.getvalue(),
     ]
     bad += [encode(huge, format, "L") for format in ("PNG", "JPEG")]
+    bad.append(encode(np.zeros((8, 8), np.uint8), "GIF", "L", palette=bytes(768), optimize=False))
+    bad.append(encode(values, "WEBP", save_all=True, append_images=[Image.fromarray(~values)]))
     assert decode([good, *bad, good])[1].numpy().tolist() == [0, len(bad) + 1]
     assert decode(bad)[0].shape == (0, 32, 32, 3)
 

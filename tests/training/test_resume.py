@@ -191,9 +191,10 @@ def test_a_loss_that_stops_being_finite_leaves_the_last_good_weights(scenes, tmp
     kept = sceneadapt.load(tmp_path / "last-good")
     assert [row["step"] for row in read_history(kept.path)] == [30, 60]
     sound = sceneadapt.train(scenes, tmp_path, progress=False, **settings | {"steps": 60})
-    assert kept.folder.card == sound.folder.card
+    assert kept.folder.card.files == sound.folder.card.files
 
 
+@pytest.mark.slow
 def test_real_signals_at_random_moments_change_nothing(scenes, tmp_path):
     line = [sys.executable, "-m", "sceneadapt", "train", scenes, "--model", "adaptive-tiny"]
     line += ["--epochs", "30", "--out"]

@@ -1,0 +1,78 @@
+"""What a loaded model and a served one share: `stream` and `predict`."""
+
+import abc
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import ValidationError
+
+from sceneadapt.core import progress as bars
+from sceneadapt.core.pixels import Reading
+from sceneadapt.core.predictions import Predictions, joined
+from sceneadapt.data.images import Image
+from sceneadapt.errors import SettingError, require_no_problems
+from sceneadapt.inference.predictor import Images, list_images
+
+
+class Answering(abc.ABC):
+    """Anything that labels images."""
+
+    @abc.abstractmethod
+    def _answer(
+        self,
+        images: Sequence[Image],
+        reading: Reading,
+        max_accuracy_drop: float | None,
+        early_exit: bool | None,
+    ) -> Iterator[Predictions]: ...
+
+    def stream(
+        self,
+        images: Images,
+        *,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        progress: bool = False,
+    ) -> Iterator[Predictions]:
+        """Return the answers a chunk at a time, in order and in constant memory.
+
+        An image that cannot be used is in its chunk's `failures`; it raises nothing.
+
+        Args:
+            images: A file, a folder, an RGB array `[height, width, bands]`, a batch of those
+                arrays, or any iterable of these.
+            max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
+            early_exit: False gives every image the fullest look.
+            bands: Which of the images' bands to use, counted from 1.
+            value_range: The values that match the ends of the range that the model learned on.
+            progress: Show a bar on standard error.
+        """
+        listed = list_images(images)
+        parts = self._answer(
+            listed, make_reading(bands, value_range), max_accuracy_drop, early_exit
+        )
+        return bars.counted("Predicting", len(listed), parts) if progress else parts
+
+    def predict(self, images: Images, *, skip_bad: bool = False, **options: Any) -> Predictions:
+        """Return the answers for some images. `stream` lists the options.
+
+        Raises:
+            ImageError: Names every image that could not be used, after answering the rest: the
+                error's `results` holds those answers. With `skip_bad` they are returned.
+        """
+        found = joined(list(self.stream(images, **options)))
+        require_no_problems([] if skip_bad else list(found.failures.values()), found)
+        return found
+
+
+def make_reading(bands: Sequence[int] | None, value_range: tuple[float, float] | None) -> Reading:
+    """Return the user's reading options, checked."""
+    try:
+        return Reading.model_validate({"bands": bands, "value_range": value_range})
+    except ValidationError as error:
+        raise SettingError(
+            f"bands is {bands} and value_range is {value_range}. Give whole numbers such as 4,3,2 "
+            "for the first and two numbers such as 0,3000 for the second."
+        ) from error

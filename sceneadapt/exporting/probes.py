@@ -1,0 +1,74 @@
+"""Synthetic images that exercise a model, for checking an export and for warming one up."""
+
+import numpy as np
+import tensorflow as tf
+
+from sceneadapt.core.pixels import Pixels
+from sceneadapt.data import synthetic
+from sceneadapt.inference.predictor import Predictor
+from sceneadapt.models.assembly import Network
+
+_SCENES = 24
+_MOST_NUDGES = 60
+_NUDGE = 0.04  # Of a band's deviation.
+
+
+def probe_images(network: Network, predictor: Predictor) -> np.ndarray:
+    """Return images as the model takes them, among which every exit answers at least one.
+
+    An exit that the budget turns off answers none, and nor does one that the search misses.
+    """
+    spec, threshold = network.spec, predictor.threshold
+    scenes = _draw(spec.pixels)
+    last = len(spec.exits) - 1
+    possible = set(range(last + 1))
+    if not spec.router and not 1 / len(spec.classes) <= threshold < 1:
+        possible = {last if threshold >= 1 else 0}
+    probabilities, exits = predictor.run(scenes)
+    surest = scenes[probabilities.max(axis=1).argmax()]
+    missing = sorted(possible - set(exits.tolist()))
+    return np.stack([*scenes, *(_steer(network, predictor, surest, index) for index in missing)])
+
+
+def _draw(pixels: Pixels) -> np.ndarray:
+    random, labels = np.random.default_rng(0), list(synthetic.SCENES)
+    scenes = np.stack(
+        [synthetic.draw(labels[n % len(labels)], random, pixels.size) for n in range(_SCENES)]
+    )[..., np.arange(len(pixels.bands)) % 3]
+    if pixels.dtype == "uint8":
+        return scenes
+    return _stored((scenes - scenes.mean()) / scenes.std() * pixels.deviation + pixels.mean, pixels)
+
+
+def _stored(values: np.ndarray, pixels: Pixels) -> np.ndarray:
+    """Return values that the model's training files could have held."""
+    values = np.clip(values, *pixels.value_range)
+    return (np.rint(values) if "int" in pixels.dtype else values).astype(pixels.array_dtype)
+
+
+def _steer(network: Network, predictor: Predictor, image: np.ndarray, index: int) -> np.ndarray:
+    """Follow the gradient of an image until this exit answers it."""
+    spec, values = network.spec, image[None].astype(np.float32)
+    for nudge in np.linspace(_NUDGE, _NUDGE / 4, _MOST_NUDGES):
+        given = tf.constant(values)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(given)
+            if network.router:
+                aim = tf.math.log(network.router.model(given)[0, index] + 1e-30)
+            else:
+                outputs = network.model(given)
+                sure = [_log_odds(outputs[name][0]) for name in spec.exit_names[: index + 1]]
+                bar = np.log(predictor.threshold / (1 - predictor.threshold))
+                aim = -sum(tf.nn.relu(earlier - bar + 1) for earlier in sure[:-1])
+                aim -= tf.nn.relu(bar + 1 - sure[-1]) * (index < len(spec.exits) - 1)
+        step = np.sign(tape.gradient(aim, given)) * nudge * np.float32(spec.pixels.deviation)
+        values = np.clip(values + step, *spec.pixels.value_range).astype(np.float32)
+        if predictor.run(_stored(values, spec.pixels))[1][0] == index:
+            break
+    return _stored(values, spec.pixels)[0]
+
+
+def _log_odds(probabilities: tf.Tensor) -> tf.Tensor:
+    # From the other classes' sum, since a confidence rounds to exactly 1 and then has no gradient.
+    ranked = tf.sort(probabilities)
+    return tf.math.log(ranked[-1]) - tf.math.log(tf.reduce_sum(ranked[:-1]) + 1e-30)

@@ -1,0 +1,95 @@
+"""Publishing a SavedModel under the next version number, with what TF Serving needs beside it."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from sceneadapt.core import progress
+from sceneadapt.core.outputs import flush_to_disk, scratch_beside
+from sceneadapt.core.signatures import (
+    IMAGE_BYTES,
+    SERVER_BATCH,
+    SIGNATURES,
+    read_answers,
+    takes_encoded,
+    with_source_bands,
+)
+from sceneadapt.core.spec import PIXELS
+from sceneadapt.errors import ExportError
+from sceneadapt.exporting.parity import require_same
+from sceneadapt.exporting.probes import probe_images
+from sceneadapt.exporting.saved_model import write_saved_model
+from sceneadapt.exporting.sessions import serve
+from sceneadapt.exporting.warm_up import write_warm_up
+from sceneadapt.inference.predictor import Predictor
+from sceneadapt.models.assembly import Network
+from sceneadapt.reports.pictures import encode
+
+_MODEL_CONFIG = """\
+# For --model_config_file. base_path is where the server sees this folder.
+model_config_list {{
+  config {{
+    name: "{name}"
+    base_path: "/models/{name}"
+    model_platform: "tensorflow"
+  }}
+}}
+"""
+_BATCHING_CONFIG = f"""\
+# For --enable_batching --batching_parameters_file. A larger request is refused.
+max_batch_size {{ value: {SERVER_BATCH} }}
+batch_timeout_micros {{ value: 2000 }}
+max_enqueued_batches {{ value: 64 }}
+# Padding would give smaller images a black border, and so a wrong answer.
+pad_variable_length_inputs: false
+"""
+
+
+def publish_saved_model(network: Network, predictor: Predictor, base: Path) -> Path:
+    """Write, check and only then number an export: TF Serving loads any number at once."""
+    pixels = network.spec.pixels
+    with (
+        scratch_beside(base / "saved_model") as draft,
+        progress.bar("Exporting and checking", 2) as advance,
+    ):
+        write_saved_model(network, predictor.threshold, draft)
+        advance(1)
+        images = probe_images(network, predictor)
+        expected = predictor.run(images)
+        requests = {PIXELS: with_source_bands(images, pixels)}
+        if takes_encoded(pixels):
+            files = [encode(one.astype(pixels.dtype), ".png") for one in requests[PIXELS]]
+            requests[IMAGE_BYTES] = np.array(files, object)
+        write_warm_up(draft, requests, expected[1])
+        for name, outputs in serve(draft, requests).items():
+            try:
+                found = read_answers(network.spec, outputs)
+            except ValueError as error:
+                raise ExportError(f"The SavedModel was not published: {error}.") from error
+            require_same(f"The SavedModel's {SIGNATURES[name]}", found, expected)
+        advance(1)
+        flush_to_disk(draft)
+        _write_configs(base)
+        return _number(draft, base)
+
+
+def _write_configs(base: Path) -> None:
+    name = re.sub(r"[^\w.-]", "_", base.resolve().name, flags=re.ASCII)
+    configs = {"models": _MODEL_CONFIG.format(name=name), "batching": _BATCHING_CONFIG}
+    for kind, text in configs.items():
+        # One that is there may have been tuned.
+        with suppress(FileExistsError), (base / f"{kind}.config").open("x") as file:
+            file.write(text)
+
+
+def _number(draft: Path, base: Path) -> Path:
+    while True:
+        taken = [int(one.name) for one in base.iterdir() if one.name.isdecimal()]
+        target = base / str(max(taken, default=0) + 1)
+        try:
+            return draft.rename(target)
+        except OSError:
+            if not target.exists():  # Otherwise another export has just taken that number.
+                raise
