@@ -1,0 +1,75 @@
+"""Testing a paper's claim against measurements on test images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from experiment import Trained
+
+HELD, FAILED, UNTOLD = "held", "failed", "cannot be told"
+_RESAMPLES, _INTERVAL = 2000, (2.5, 97.5)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim in words, the paper's figure for it, ours, and the verdict."""
+
+    text: str
+    published: str
+    measured: str
+    verdict: str
+
+
+def judged(
+    text: str, published: str, found: float, low: float, high: float, digits: int = 1
+) -> Claim:
+    """Judge the claim that a figure is above zero: only a 95% interval on one side decides it."""
+    measured = f"{found:+.{digits}f} ({low:+.{digits}f} to {high:+.{digits}f})"
+    return Claim(text, published, measured, HELD if low > 0 else FAILED if high < 0 else UNTOLD)
+
+
+def positive(
+    text: str, published: str, statistic: Callable[[np.ndarray], float], count: int, digits: int = 1
+) -> Claim:
+    """Judge a statistic of some rows, of `count`, with an interval from resampling them."""
+    ends = np.percentile(_resampled(statistic, count), _INTERVAL)
+    return judged(text, published, statistic(np.arange(count)), *ends, digits)
+
+
+def _resampled(statistic: Callable[[np.ndarray], float], count: int, seed: int = 0) -> np.ndarray:
+    draws = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count))
+    return np.array([statistic(rows) for rows in draws])
+
+
+def gain(better: Trained, worse: Trained) -> np.ndarray:
+    """Return, for each test image, 100 if only `better` is right and -100 if only `worse` is."""
+    if better.test.predictions.paths != worse.test.predictions.paths:
+        raise ValueError(f"{better.name} and {worse.name} were tested on different images")
+    return 100.0 * better.test.right - 100.0 * worse.test.right
+
+
+def positive_mean(text: str, published: str, values: np.ndarray) -> Claim:
+    """Judge the claim that the mean of one value an image is above zero."""
+    return positive(text, published, lambda rows: values[rows].mean(), len(values))
+
+
+def beats(better: Trained, worse: Trained, published: str) -> Claim:
+    """Judge the claim that one model is more accurate than another, in points."""
+    return positive_mean(f"{better.name} beats {worse.name}", published, gain(better, worse))
+
+
+def greater_where_complex(
+    text: str, published: str, values: np.ndarray, levels: np.ndarray
+) -> Claim:
+    """Judge the claim that a value's mean is greater on images of high complexity than of low."""
+    high, low = values[levels == "high"], values[levels == "low"]
+    highs = _resampled(lambda rows: high[rows].mean(), len(high))
+    lows = _resampled(lambda rows: low[rows].mean(), len(low), seed=1)
+    return judged(
+        text, published, high.mean() - low.mean(), *np.percentile(highs - lows, _INTERVAL)
+    )
+
+
+def counted(text: str, published: str, measured: str, true: bool) -> Claim:
+    """Judge a claim that is a matter of counting."""
+    return Claim(text, published, measured, HELD if true else FAILED)
