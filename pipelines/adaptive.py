@@ -12,8 +12,7 @@ from pathlib import Path
 import claims
 import figures
 import numpy as np
-from aid22 import GROUPS
-from experiment import SCENE_COMPLEXITY, Experiment, Request, Trained, main
+from experiment import Experiment, Request, Trained, main
 from page import Page, accuracy, percent, winning_curve
 
 import sceneadapt
@@ -30,17 +29,10 @@ PUBLISHED = {
 
 def requests(experiment: Experiment) -> dict[str, Request]:
     """Return the paper's five models, ours on their terms, and ours as users get it."""
-    data = experiment.aid22()
-    wanted = {
-        name: experiment.request(
-            data, SCENE_COMPLEXITY, model, groups=GROUPS if "star" in model else None
-        )
-        for name, (model, *_) in PUBLISHED.items()
-    }
     brief = {"size": 64, "steps": 2, "views": 1} if experiment.budget == "smoke" else {}
-    return wanted | {
-        "adaptive": experiment.request(data, SCENE_COMPLEXITY, "adaptive"),
-        "adaptive, pretrained": Request(data, "adaptive-pretrained", brief),
+    shipped = Request(experiment.aid22(), "adaptive-pretrained", brief)
+    return experiment.on_aid22(PUBLISHED | {"adaptive": ("adaptive",)}) | {
+        "adaptive, pretrained": shipped
     }
 
 

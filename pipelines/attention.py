@@ -121,15 +121,16 @@ def _count_regions(page: Page, model: Trained) -> Sequence[claims.Claim]:
         f"In {PUBLISHED_CLASSES} of 22 classes, {MOSTLY:.0%} of the maps have several regions",
         f"{PUBLISHED_CLASSES} classes",
         lambda rows: np.sum(shares(rows) >= MOSTLY) - PUBLISHED_CLASSES + 0.5,
-        len(rows),
+        np.arange(len(rows)),
     )
     return [
         claims.Claim(most.text, most.published, f"{np.sum(every >= MOSTLY)} classes", most.verdict),
         claims.greater_where_complex(
             "Maps of complex scenes have more regions than those of simple ones",
-            "in a figure",
+            claims.FIGURE,
             regions,
-            levels[truth],
+            truth,
+            levels,
         ),
     ]
 
@@ -139,7 +140,7 @@ def _occlusion(model: Trained) -> claims.Claim:
     more, half = falls["hottest"] - falls["random"], 1.96 * falls["standard_error"]
     return claims.judged(
         "Hiding the hottest fifth of a map lowers confidence more than hiding a random fifth",
-        "in a figure",
+        claims.FIGURE,
         *(100 * one for one in (more, more - half, more + half)),
     )
 

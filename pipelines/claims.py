@@ -7,6 +7,7 @@ import numpy as np
 from experiment import Trained
 
 HELD, FAILED, UNTOLD = "held", "failed", "cannot be told"
+FIGURE = "in a figure"  # What was published, where the text gives no number.
 _RESAMPLES, _INTERVAL = 2000, (2.5, 97.5)
 
 
@@ -29,16 +30,26 @@ def judged(
 
 
 def positive(
-    text: str, published: str, statistic: Callable[[np.ndarray], float], count: int, digits: int = 1
+    text: str,
+    published: str,
+    statistic: Callable[[np.ndarray], float],
+    units: np.ndarray,
+    digits: int = 1,
 ) -> Claim:
-    """Judge a statistic of some rows, of `count`, with an interval from resampling them."""
-    ends = np.percentile(_resampled(statistic, count), _INTERVAL)
-    return judged(text, published, statistic(np.arange(count)), *ends, digits)
+    """Judge a statistic of some rows, with an interval from resampling their `units`.
+
+    A unit is an image, or for a claim about complexity a class: that is what has a level.
+    """
+    ends = np.nanpercentile(_resampled(statistic, units), _INTERVAL)
+    return judged(text, published, statistic(np.arange(len(units))), *ends, digits)
 
 
-def _resampled(statistic: Callable[[np.ndarray], float], count: int, seed: int = 0) -> np.ndarray:
-    draws = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count))
-    return np.array([statistic(rows) for rows in draws])
+def _resampled(
+    statistic: Callable[[np.ndarray], float], units: np.ndarray, seed: int = 0
+) -> np.ndarray:
+    members = [np.flatnonzero(units == unit) for unit in np.unique(units)]
+    draws = np.random.default_rng(seed).integers(len(members), size=(_RESAMPLES, len(members)))
+    return np.array([statistic(np.concatenate([members[n] for n in draw])) for draw in draws])
 
 
 def gain(better: Trained, worse: Trained) -> np.ndarray:
@@ -48,9 +59,12 @@ def gain(better: Trained, worse: Trained) -> np.ndarray:
     return 100.0 * better.test.right - 100.0 * worse.test.right
 
 
-def positive_mean(text: str, published: str, values: np.ndarray) -> Claim:
-    """Judge the claim that the mean of one value an image is above zero."""
-    return positive(text, published, lambda rows: values[rows].mean(), len(values))
+def positive_mean(
+    text: str, published: str, values: np.ndarray, classes: np.ndarray | None = None
+) -> Claim:
+    """Judge the mean of one value an image, resampling their `classes` if those are given."""
+    units = np.arange(len(values)) if classes is None else classes
+    return positive(text, published, lambda rows: values[rows].mean(), units)
 
 
 def beats(better: Trained, worse: Trained, published: str) -> Claim:
@@ -59,15 +73,14 @@ def beats(better: Trained, worse: Trained, published: str) -> Claim:
 
 
 def greater_where_complex(
-    text: str, published: str, values: np.ndarray, levels: np.ndarray
+    text: str, published: str, values: np.ndarray, truth: np.ndarray, levels: np.ndarray
 ) -> Claim:
     """Judge the claim that a value's mean is greater on images of high complexity than of low."""
-    high, low = values[levels == "high"], values[levels == "low"]
-    highs = _resampled(lambda rows: high[rows].mean(), len(high))
-    lows = _resampled(lambda rows: low[rows].mean(), len(low), seed=1)
-    return judged(
-        text, published, high.mean() - low.mean(), *np.percentile(highs - lows, _INTERVAL)
-    )
+    high, low = levels[truth] == "high", levels[truth] == "low"
+    highs = _resampled(lambda rows: values[high][rows].mean(), truth[high])
+    lows = _resampled(lambda rows: values[low][rows].mean(), truth[low], seed=1)
+    ends = np.percentile(highs - lows, _INTERVAL)
+    return judged(text, published, values[high].mean() - values[low].mean(), *ends)
 
 
 def counted(text: str, published: str, measured: str, true: bool) -> Claim:

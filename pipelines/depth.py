@@ -9,7 +9,8 @@ from pathlib import Path
 import claims
 import figures
 import numpy as np
-from experiment import LEVELS, SCENE_COMPLEXITY, Experiment, Request, Trained, main
+from claims import FIGURE
+from experiment import LEVELS, Experiment, Trained, main
 from page import Page, accuracy, percent
 from scipy.stats import kendalltau
 
@@ -17,17 +18,8 @@ from scipy.stats import kendalltau
 PUBLISHED = {
     "VGG-16": ("vgg16", 96.15, 94.10),
     "VGG-19": ("vgg19", 96.89, 94.91),
-    "GoogLeNet": ("googlenet", "", 83.29),
+    "GoogLeNet": ("googlenet", "", 83.29),  # Which the paper calls shallower.
 }
-
-
-def requests(experiment: Experiment) -> dict[str, Request]:
-    """Return the two VGGs, and the GoogLeNet that the paper calls shallower."""
-    data = experiment.aid22()
-    return {
-        name: experiment.request(data, SCENE_COMPLEXITY, model)
-        for name, (model, *_) in PUBLISHED.items()
-    }
 
 
 def report(experiment: Experiment, models: Mapping[str, Trained]) -> Path:
@@ -58,14 +50,14 @@ def _by_complexity(shallow: Trained, deep: Trained) -> Iterator[claims.Claim]:
     truth, gain = deep.test.truth, claims.gain(deep, shallow)
     levels = deep.levels()[truth]
     names = np.char.lower(deep.classifier.classes)[truth]
-    for text, published, values in (
-        ("VGG-19 is better on complex scenes", "+3", gain[levels == "high"]),
-        ("VGG-16 is better on simple scenes", "in a figure", -gain[levels == "low"]),
-        ("VGG-16 is better on bare land", "in a figure", -gain[np.char.startswith(names, "bare")]),
-        ("VGG-19 is better on playgrounds", "in a figure", gain[names == "playground"]),
-    ):
-        yield claims.positive_mean(text, published, values)
-
+    high, low = levels == "high", levels == "low"
+    yield claims.positive_mean("VGG-19 is better on complex scenes", "+3", gain[high], truth[high])
+    yield claims.positive_mean("VGG-16 is better on simple scenes", FIGURE, -gain[low], truth[low])
+    bare = np.char.startswith(names, "bare")
+    yield claims.positive_mean("VGG-16 is better on bare land", FIGURE, -gain[bare])
+    yield claims.positive_mean(
+        "VGG-19 is better on playgrounds", FIGURE, gain[names == "playground"]
+    )
     yield _steadier(shallow, deep, "low")
     yield _steadier(deep, shallow, "high")
 
@@ -77,7 +69,7 @@ def _by_complexity(shallow: Trained, deep: Trained) -> Iterator[claims.Claim]:
         "Kendall's tau between complexity and VGG-19's gain in the true class's probability",
         "+0.179",
         lambda rows: kendalltau(ranks[rows], change[rows]).statistic,
-        len(truth),
+        truth,
         digits=3,
     )
 
@@ -93,8 +85,8 @@ def _steadier(steady: Trained, other: Trained, level: str) -> claims.Claim:
         return 100 * np.subtract(*(np.std(one / counts[counts > 0]) for one in hits))
 
     text = f"{steady.name}'s accuracy deviates less between {level} classes"
-    return claims.positive(text, "in a figure", narrower, len(members))
+    return claims.positive(text, FIGURE, narrower, np.arange(len(members)))
 
 
 if __name__ == "__main__":
-    main(__doc__, requests, report)
+    main(__doc__, lambda experiment: experiment.on_aid22(PUBLISHED), report)

@@ -2,13 +2,13 @@
 
 import argparse
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from aid22 import class_levels, write_aid22
+from aid22 import GROUPS, class_levels, write_aid22
 
 import sceneadapt
 
@@ -57,11 +57,12 @@ class Experiment:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self._scratch = options, scratch
         self.budget: str = options.budget
-        self.out: Path = options.out / options.budget
+        self.out: Path = options.out / (self.budget + f"-{options.seed}" * bool(options.seed))
 
     def aid22(self) -> Path:
         """Return a manifest of AID-22, drawn from the folder of AID."""
-        write_aid22(self.options.data, manifest := self._scratch / "aid22.csv", self.options.seed)
+        if not (manifest := self._scratch / "aid22.csv").exists():
+            write_aid22(self.options.data, manifest, self.options.seed)
         return manifest
 
     def request(self, data: Path, protocol: str, model: str, run: str = "", **own: Any) -> Request:
@@ -85,6 +86,17 @@ class Experiment:
         return Trained(
             name, classifier, request.data, sceneadapt.evaluate(classifier, request.data)
         )
+
+    def on_aid22(self, models: Mapping[str, Sequence[Any]]) -> dict[str, Request]:
+        """Return some models under the scene complexity paper's protocol, given rows that start
+        with each one's name in the catalog."""
+        data = self.aid22()
+        return {
+            name: self.request(
+                data, SCENE_COMPLEXITY, model, groups=GROUPS if "16-star" in model else None
+            )
+            for name, (model, *_) in models.items()
+        }
 
     def describe(self, name: str, request: Request) -> str:
         """Return a model's schedule in words, having trained nothing."""

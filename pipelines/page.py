@@ -1,14 +1,15 @@
 """A pipeline's page of results: Markdown, with its figures beside it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 
 import figures
-from claims import Claim
+from claims import UNTOLD, Claim
 from experiment import LEVELS, Experiment, Trained
 from matplotlib.figure import Figure
 
+_LEARNED = 0.25  # Of the way from chance to no mistakes.
 _FLAT_POINTS = 1  # A curve has flattened if its last fifth raises its best by less than this.
 
 
@@ -37,6 +38,10 @@ class Page:
         self.folder = experiment.out / name
         self.folder.mkdir(parents=True, exist_ok=True)
         self._parts = [f"# {name.capitalize()}, at the `{experiment.budget}` budget"]
+        self._parts.append(
+            f"Each model was trained once, with seed {experiment.options.seed}. Intervals are 95% "
+            "and cover the choice of test images or classes, not that of the seed."
+        )
 
     def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Add a table."""
@@ -63,10 +68,20 @@ class Page:
 
     def finish(self, models: Mapping[str, Trained], claims: Iterable[Claim]) -> Path:
         """Add the claims and the evidence that each model learned, and write the page."""
+        if not all(map(_learned, models.values())):
+            self._parts.append("A model did not learn, so no claim is judged.")
+            claims = [replace(claim, verdict=UNTOLD) for claim in claims]
         self.table("Claims", ("Claim", "Published", "Measured", "Verdict"), map(astuple, claims))
         self.table(
             "Learning",
-            ("Model", "Chance (%)", "Kept", "Gain in the last fifth", "Curve"),
+            (
+                "Model",
+                "Chance (%)",
+                "Best validation (%)",
+                "Kept",
+                "Gain in the last fifth",
+                "Curve",
+            ),
             map(_learning, models.values()),
         )
         histories = {name: winning_curve(one) for name, one in models.items()}
@@ -80,10 +95,18 @@ def _cell(value: object) -> str:
     return (f"{value:.2f}" if isinstance(value, float) else str(value)).replace("*", r"\*")
 
 
+def _learned(model: Trained) -> bool:
+    chance = 1 / len(model.classifier.classes)
+    best = max(row["validation_accuracy"] for row in model.classifier.history)
+    return best > chance + _LEARNED * (1 - chance)
+
+
 def _learning(model: Trained) -> tuple[str, ...]:
     curve = [100 * row["validation_accuracy"] for row in winning_curve(model)]
     late = max(curve) - max(curve[: max(1, len(curve) * 4 // 5)])
     candidates = model.classifier.provenance["validation_accuracy"]
     kept = max((name for name in reversed(candidates) if name != "router"), key=candidates.get)
     shape = "flattened" if late < _FLAT_POINTS else "still rising"
-    return model.name, percent(1 / len(model.classifier.classes)), kept, f"{late:.1f}", shape
+    chance = percent(1 / len(model.classifier.classes))
+    verdict = shape if _learned(model) else "did not learn"
+    return model.name, chance, f"{max(curve):.1f}", kept, f"{late:.1f}", verdict

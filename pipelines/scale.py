@@ -8,7 +8,7 @@ from pathlib import Path
 
 import claims
 import figures
-from experiment import SCENE_COMPLEXITY, Experiment, Request, Trained, main
+from experiment import Experiment, Trained, main
 from page import Page, accuracy, percent
 
 # By name: the model, and its published accuracy and kappa in percent.
@@ -18,15 +18,6 @@ PUBLISHED = {
     "Inception 5x5": ("inception-5x5", 78.15, 77.06),
     "GoogLeNet": ("googlenet", 83.29, 82.69),
 }
-
-
-def requests(experiment: Experiment) -> dict[str, Request]:
-    """Return the four models."""
-    data = experiment.aid22()
-    return {
-        name: experiment.request(data, SCENE_COMPLEXITY, model)
-        for name, (model, *_) in PUBLISHED.items()
-    }
 
 
 def report(experiment: Experiment, models: Mapping[str, Trained]) -> Path:
@@ -56,13 +47,14 @@ def report(experiment: Experiment, models: Mapping[str, Trained]) -> Path:
     found.append(
         claims.greater_where_complex(
             "GoogLeNet gains more over Inception 1x1 on complex scenes than on simple ones",
-            "in a figure",
+            claims.FIGURE,
             claims.gain(mixed, one),
-            mixed.levels()[mixed.test.truth],
+            mixed.test.truth,
+            mixed.levels(),
         )
     )
     return page.finish(models, found)
 
 
 if __name__ == "__main__":
-    main(__doc__, requests, report)
+    main(__doc__, lambda experiment: experiment.on_aid22(PUBLISHED), report)

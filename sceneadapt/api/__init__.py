@@ -1,5 +1,6 @@
 """The public functions. Each checks its arguments before it imports TensorFlow, if it needs to."""
 
+from sceneadapt.api.analyses import count_regions, faithfulness
 from sceneadapt.api.building import build_model, dataset, list_models
 from sceneadapt.api.classifier import Classifier, load, predict
 from sceneadapt.api.client import Client, connect
@@ -7,7 +8,7 @@ from sceneadapt.api.complexities import make_study, score_complexity
 from sceneadapt.api.data_sets import describe_data, make_manifest
 from sceneadapt.api.demonstration import demo
 from sceneadapt.api.evaluations import evaluate
-from sceneadapt.api.explanations import count_regions, explain, faithfulness
+from sceneadapt.api.explanations import explain
 from sceneadapt.api.exports import export
 from sceneadapt.api.maps import map_scene
 from sceneadapt.api.planning import plan_training

@@ -11,9 +11,10 @@ from sceneadapt.core.hub import fetch_weights
 from sceneadapt.core.outputs import PathLike, require_empty, staged
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.core.recipe import make_recipe
+from sceneadapt.data.scaling import learn_pixels
 from sceneadapt.data.scenes import Scene
 from sceneadapt.data.sources import list_scenes
-from sceneadapt.data.survey import Survey, learn_pixels, survey
+from sceneadapt.data.survey import Survey, survey
 from sceneadapt.errors import SettingError, require_choice
 
 

@@ -8,7 +8,7 @@ from sceneadapt.api.answering import make_reading
 from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_free, scratch_beside, write_csv
-from sceneadapt.data.decoding import open_raster
+from sceneadapt.data.rasters import open_raster
 from sceneadapt.errors import DataError, OutputError
 
 if TYPE_CHECKING:

@@ -21,8 +21,8 @@ from sceneadapt.core.spec import Spec
 from sceneadapt.core.text import printable
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
+from sceneadapt.data.scaling import learn_pixels, typical_side
 from sceneadapt.data.scenes import SPLITS, TRAIN
-from sceneadapt.data.survey import learn_pixels, typical_side
 
 RecipeLike = PathLike | Mapping[str, Any] | None
 
@@ -110,13 +110,13 @@ def _describe_schedule(plan: Plan, images: int) -> dict[str, Any] | None:
     if not plan.tuned:
         return None
     schedule = make_schedule(plan.recipe, images)
-    ends = range(schedule.length - 1, schedule.steps, schedule.length)
+    ends = schedule.round_ends
     return {
         "steps": schedule.steps,
         "epochs": schedule.steps / math.ceil(images / plan.recipe.batch_size),
-        "validations": schedule.rounds,
+        "validations": len(ends),
         "learning_rates": [
-            [peak * schedule.share(step) for step in ends]
+            [peak * schedule.share(end - 1) for end in ends]
             for peak in plan.recipe.learning_rate or ()
         ],
     }

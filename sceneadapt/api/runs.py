@@ -58,15 +58,18 @@ def train(
     wanted = read_settings(recipe, settings)
     require_choice("device", device, DEVICES)
     run = RunFolder(_own_folder(Path(out), device, reuse))
-    reuse |= run.recover()
+    recovered = run.recover()
+    reuse |= recovered
     run.require_free(overwrite or reuse)
     with bars.showing(progress):
         job = make_job(data, wanted, device)
-        published = _fetch_published(job.plan.recipe, job.init and job.init.card.spec)
+        published = _fetch_published(job.plan.recipe, job.init.card.spec if job.init else None)
         identity = job.identity()
         with run.locked():
             run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
-            if not (reuse and run.holds(identity, overwrite)):
+            # The recovered model may itself be what --init now names.
+            sought = identity.without("init") if recovered else identity
+            if not (reuse and run.holds(sought, overwrite)):
                 with run.begun(identity, overwrite):
                     if problem := _draft(job, identity, published, run, device):
                         raise TrainingError(

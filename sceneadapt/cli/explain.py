@@ -58,8 +58,7 @@ def explain(
     if faithfulness:
         facts["faithfulness"] = falls = sceneadapt.faithfulness(model, files, **shared)
         lines.append(
-            f"Confidence falls by {falls['hottest']:.3f} without the hottest fifth of a map, and "
-            "by "
-            f"{falls['random']:.3f} without a random fifth"
+            f"Confidence falls by {falls['hottest']:.3f} without the hottest fifth of a map, "
+            f"and by {falls['random']:.3f} without a random fifth"
         )
     options.show(as_json, facts, "\n".join(lines))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Frozen
@@ -98,10 +98,10 @@ def open_folder(model: PathLike) -> ModelFolder:
 
 def finish_folder(path: Path, card: Card, seen: Mapping[str, Sequence[int]]) -> None:
     """Complete a folder that holds the weights and graphs."""
-    save_file({split: np.array(found, np.uint64) for split, found in seen.items()}, path / SEEN)
-    for file in path.glob("*.safetensors"):
-        # safetensors makes its files private, which would lock out a server run by another user.
-        file.chmod(path.stat().st_mode & 0o666)
+    # `save_file` would make files that only this user can read, and hide why a write failed.
+    (path / SEEN).write_bytes(
+        save({split: np.array(one, np.uint64) for split, one in seen.items()})
+    )
     files = {file.name: checksum(file) for file in sorted(path.iterdir())}
     text = card.model_copy(update={"files": files}).model_dump_json(indent=1)
     (path / CARD).write_text(text, encoding="utf-8")

@@ -20,8 +20,15 @@ class Identity(Frozen):
     settings: dict[str, Any]
     images: list[tuple[str, int, str, str]]
 
+    def without(self, setting: str) -> "Identity":
+        """Return this identity with one setting left out, so that any value of it matches."""
+        kept = {key: value for key, value in self.settings.items() if key != setting}
+        return self.model_copy(update={"settings": kept})
+
     def changes_since(self, earlier: "Identity") -> list[str]:
         """Return a line for each way in which this differs from another."""
+        if earlier.format_version > self.format_version:
+            return ["a newer sceneadapt made it"]
         return self._changed_images(earlier) + [
             f"{key} was {reprlib.repr(was)} and is now {reprlib.repr(now)}"
             for key, was in earlier.settings.items()

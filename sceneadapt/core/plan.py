@@ -129,10 +129,15 @@ def make_plan(
     return Plan(recipe, frozen, None if recipe.effort == "quick" else tuned, router)
 
 
+def _has_own_stages(spec: Spec) -> bool:
+    """Whether each exit has been fine-tuned on its own copy of the later stages."""
+    return spec.shared_to != entry_named(spec.name).quick_stage
+
+
 def _thin_glances(spec: Spec, wanted: bool, init: Spec | None) -> Spec:
     """Narrow the early exits' own stages. It takes thousands of images to recover from that."""
     shares = [0.6 if wanted else 1.0] * (len(spec.exits) - 1) + [1.0]
-    if init and init.shared_to != entry_named(spec.name).quick_stage:
+    if init and _has_own_stages(init):
         shares = [exit.expansion for exit in init.exits]
     exits = [
         exit.model_copy(update={"expansion": share})
@@ -154,10 +159,10 @@ def _divide_stages(spec: Spec, recipe: Recipe, init: Spec | None) -> tuple[Spec,
         raise SettingError(
             f"frozen_to is {shared_to!r}. Give {NOTHING_FROZEN}, or stage1 to {quick_stage}."
         )
-    if init and init.shared_to and init.shared_to != quick_stage:
+    if init and _has_own_stages(init):
         # Stages that the earlier model's exits had to themselves stay their own.
         frozen = spec.model_copy(update={"shared_to": init.shared_to})
-        shared_to = min(shared_to, init.shared_to)
+        shared_to = min(shared_to, str(init.shared_to))
         recipe = recipe if scratch else recipe.model_copy(update={"frozen_to": shared_to})
     else:
         exits = tuple(exit.model_copy(update={"stage": quick_stage}) for exit in spec.exits)

@@ -11,17 +11,17 @@ _FIRST_SHARE = 1 / 25  # Of its peak rate.
 
 @dataclass(frozen=True)
 class Schedule:
-    """`rounds` rounds of `length` steps, each ending in a validation."""
+    """`steps` steps, with a validation after every `length` and after the last."""
 
-    rounds: int
+    steps: int
     length: int
     shape: str
     decay_every: int
 
     @property
-    def steps(self) -> int:
-        """The steps in all."""
-        return self.rounds * self.length
+    def round_ends(self) -> list[int]:
+        """The steps done at each validation."""
+        return [*range(self.length, self.steps, self.length), self.steps]
 
     def share(self, step: int) -> float:
         """Return the share of the peak learning rate that a step takes, counting from 0."""
@@ -39,5 +39,4 @@ def make_schedule(recipe: Recipe, images: int) -> Schedule:
     """Return a recipe's schedule for this many training images."""
     epoch = math.ceil(images / recipe.batch_size)
     total = recipe.steps or (recipe.epochs or 1) * epoch
-    length = min(recipe.validate_every or epoch, total)
-    return Schedule(round(total / length), length, recipe.schedule, recipe.decay_every)
+    return Schedule(total, recipe.validate_every or epoch, recipe.schedule, recipe.decay_every)

@@ -1,6 +1,6 @@
 """What a SavedModel and its clients agree on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ def with_source_bands(images: np.ndarray, pixels: Pixels) -> np.ndarray:
     return full
 
 
-def read_answers(spec: Spec, outputs: Mapping[str, Sequence[Any]]) -> tuple[np.ndarray, np.ndarray]:
+def read_answers(spec: Spec, outputs: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """Return a signature's outputs as `run_chain` gives them, with -1 for an unreadable image.
 
     Raises:

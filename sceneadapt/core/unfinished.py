@@ -5,6 +5,7 @@ renamed `ready` once they are whole, and `moving` once an earlier run's are out 
 """
 
 import errno
+import itertools
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ class RunFolder:
         self.draft, self._ready, self._moving = (
             self.checkpoints / name for name in ("draft", "ready", "moving")
         )
-        self._aside = out / f".{CHECKPOINTS}"  # That folder while it is made or removed.
+        self._aside = out / f".sceneadapt-{CHECKPOINTS}"  # That folder, as it comes and goes.
 
     @property
     def finished(self) -> bool:
@@ -144,13 +145,24 @@ class RunFolder:
 
     def _move_in(self) -> None:
         if self._ready.exists():
-            for name in reversed(RESULTS):
-                self._retire(self.out / name)
+            if self.finished or (self.checkpoints / f"old-{MODEL_IN_RUN}").exists():
+                for name in reversed(RESULTS):
+                    self._retire(self.out / name)
+            for name in RESULTS:
+                if (self._ready / name).exists():
+                    self._keep_aside(self.out / name)
             self._ready.rename(self._moving)
         for name in RESULTS:
             if (self._moving / name).exists():
                 (self._moving / name).rename(self.out / name)
         self._discard()
+
+    def _keep_aside(self, path: Path) -> None:
+        """Rename what the user has put where a result belongs."""
+        if path.exists():
+            names = (f"{'your-' * count}{path.name}" for count in itertools.count(1))
+            kept = path.rename(next(self.out / n for n in names if not (self.out / n).exists()))
+            progress.remark(f"Your {path} is now {kept}")
 
     def _retire(self, path: Path) -> None:
         if path.exists():

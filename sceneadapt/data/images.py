@@ -7,7 +7,8 @@ import numpy as np
 
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Pixels, Reading, shrinking_steps
-from sceneadapt.data.decoding import Decoded, decode
+from sceneadapt.data.decoded import Decoded
+from sceneadapt.data.decoding import decode
 from sceneadapt.errors import ImageError
 
 Image = PathLike | np.ndarray

@@ -24,8 +24,7 @@ def class_indices(scenes: Sequence[Scene], classes: Sequence[str]) -> np.ndarray
     if unknown := sorted(label for label, index in by_label.items() if index < 0):
         raise DataError(
             f"The model does not know the classes {listed(unknown)}. It knows "
-            f"{listed(classes, 60)}."
-            " Rename or remove them, or train on them with --init."
+            f"{listed(classes, 60)}. Rename or remove them, or train on them with --init."
         )
     return np.array([by_label[scene.label] for scene in scenes], int)
 

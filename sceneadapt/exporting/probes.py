@@ -61,7 +61,7 @@ def _steer(network: Network, predictor: Predictor, image: np.ndarray, index: int
                 bar = np.log(predictor.threshold / (1 - predictor.threshold))
                 aim = -sum(tf.nn.relu(earlier - bar + 1) for earlier in sure[:-1])
                 aim -= tf.nn.relu(bar + 1 - sure[-1]) * (index < len(spec.exits) - 1)
-        step = np.sign(tape.gradient(aim, given)) * nudge * np.float32(spec.pixels.deviation)
+        step = np.sign(tape.gradient(aim, given)) * nudge * np.array(spec.pixels.deviation)
         values = np.clip(values + step, *spec.pixels.value_range).astype(np.float32)
         if predictor.run(_stored(values, spec.pixels))[1][0] == index:
             break

@@ -20,7 +20,9 @@ class Session:
 
     def __init__(self, path: Path) -> None:
         graph = tf.Graph()
-        self._session = tf.compat.v1.Session(graph=graph)
+        # A GPU's float32 products keep too few digits to check an export by.
+        on_cpu = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        self._session = tf.compat.v1.Session(graph=graph, config=on_cpu)
         with graph.as_default():
             loader = tf.compat.v1.saved_model.load
             self.signatures = loader(self._session, ["serve"], str(path)).signature_def

@@ -9,7 +9,7 @@ import rasterio
 from rasterio import features, warp
 
 from sceneadapt.core.text import printable
-from sceneadapt.data.decoding import open_raster
+from sceneadapt.data.rasters import open_raster
 from sceneadapt.geo.scene_map import class_colours
 
 

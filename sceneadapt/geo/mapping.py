@@ -12,8 +12,9 @@ from rasterio.windows import Window
 from sceneadapt.core import progress
 from sceneadapt.core.pixels import Pixels, Reading
 from sceneadapt.core.workers import chunked, in_parallel
-from sceneadapt.data.decoding import Decoded, pixel_metres, read_raster
+from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.images import conform, resize
+from sceneadapt.data.rasters import pixel_metres, read_raster
 from sceneadapt.errors import SettingError
 from sceneadapt.geo.grid import Grid, averaged
 from sceneadapt.inference.predictor import Predictor, chunk_size
@@ -45,9 +46,8 @@ def choose_grid(
             if tile < _FEWEST_PIXELS:
                 raise SettingError(
                     f"{raster.name} has pixels of {metres:.3g} m, so the "
-                    f"{pixels.ground_metres:.3g} m "
-                    f"that a training image covered is only {tile} px. Use finer imagery, or "
-                    "choose --tile."
+                    f"{pixels.ground_metres:.3g} m that a training image covered is only {tile} "
+                    "px. Use finer imagery, or choose --tile."
                 )
     if (
         tile < 1

@@ -13,7 +13,7 @@ from rasterio.windows import Window
 
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.text import table
-from sceneadapt.data.decoding import pixel_metres
+from sceneadapt.data.rasters import pixel_metres
 from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.mapping import CellRow
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import keras
 import onnx
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from sceneadapt.core.folder import WEIGHTS, ModelFolder, graph_file
 from sceneadapt.core.spec import PIXELS
@@ -18,7 +18,7 @@ from sceneadapt.models.weights import get_weights, set_weights
 def write_network(network: Network, folder: Path) -> None:
     """Write the weights, and a graph for each exit that reads them from that one file."""
     folder.mkdir()
-    save_file(get_weights(network.layers), folder / WEIGHTS)
+    (folder / WEIGHTS).write_bytes(save(get_weights(network.layers)))
     for name, segment in network.segments(shrunk_outside=True).items():
         graph = to_onnx(segment, {PIXELS: network.spec.pixels.array_dtype})
         link_weights(graph, folder / WEIGHTS)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from sceneadapt.data.decoding import open_raster
+from sceneadapt.data.rasters import open_raster
 from sceneadapt.geo.scene_map import AreaRow, class_colours
 from sceneadapt.reports.drawing import drawing, shortened
 

@@ -40,9 +40,8 @@ class Cache:
         spills = total > gigabytes * 2**30
         if spills and total > (free := shutil.disk_usage(disk).free):
             raise TrainingError(
-                f"The cached features need {total / 2**30:.1f} GB, but the disk of --out has "
-                f"{free / 2**30:.1f} GB free. Use another disk, or lower `views` or `size` in a "
-                "recipe."
+                f"The cached features need {total / 2**30:.1f} GB, but {disk} has "
+                f"{free / 2**30:.1f} GB free. Make room, or lower `views` or `size` in a recipe."
             )
         self.arrays: dict[str, np.ndarray] = {}
         self._files: list[mmap.mmap] = []

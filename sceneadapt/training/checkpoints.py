@@ -30,6 +30,7 @@ class Position:
         history: A row for each round done.
         kept: The weights after the best round, or after the last one if that is not asked for.
         problem: Why the descent stopped early, if it did.
+        setup: The precision and the devices of the last step.
     """
 
     step: int = 0
@@ -37,6 +38,7 @@ class Position:
     history: History = field(default_factory=list)
     kept: list[np.ndarray] = field(default_factory=list)
     problem: str = ""
+    setup: str = ""
 
 
 class Checkpoint:
@@ -73,7 +75,7 @@ class Checkpoint:
         if not self._team.chief:
             return
         start = time.monotonic()
-        facts = {key: getattr(position, key) for key in ("step", "history", "problem")}
+        facts = {key: getattr(position, key) for key in ("step", "history", "problem", "setup")}
         arrays = {
             "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
             "tally": position.tally,

@@ -28,14 +28,20 @@ def descend(
         _draw(log, row)
     if at.problem or at.step == schedule.steps:
         return at
-    batches = learner.batches(train, at.step)
+    if at.setup not in ("", learner.setup):
+        progress.remark(
+            f"This run began in {at.setup} and carries on in {learner.setup}, so it will not end "
+            "exactly as it would have."
+        )
+    at.setup = learner.setup
+    batches, ends = learner.batches(train, at.step), set(schedule.round_ends)
     with progress.bar("Fine-tuning", schedule.steps) as advance:
         advance(at.step)
         while at.step < schedule.steps and not at.problem:
             tally = learner.step(batches, rate * schedule.share(at.step))
             at.step, at.tally = at.step + 1, at.tally + tally.astype(float)
             advance(1)
-            round_ended = at.step % schedule.length == 0
+            round_ended = at.step in ends
             checked = learner.validate(validation) if round_ended else tally
             if not (np.isfinite(tally).all() and np.isfinite(checked).all()):
                 at.problem = _cause(at.step, rate, learner.precision)

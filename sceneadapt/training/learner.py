@@ -3,6 +3,7 @@
 Keras's `fit` can neither start from the middle of an epoch nor run on several workers.
 """
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -55,10 +56,14 @@ class Learner:
             self._optimizer.build(self.model.trainable_variables)
         self._step = tf.function(self._step_everywhere, autograph=False)
         self._score = tf.function(
-            lambda batch: self._measure(*batch, training=False)[1],
-            reduce_retracing=True,
-            autograph=False,
+            functools.partial(self._measure, training=False), reduce_retracing=True, autograph=False
         )
+
+    @property
+    def setup(self) -> str:
+        """In words, what besides the recipe and the data decides its steps."""
+        team = self._team
+        return f"{self.precision} on {team.replicas} {team.device} in {team.workers} process(es)"
 
     @property
     def variables(self) -> list[keras.Variable]:
@@ -80,7 +85,7 @@ class Learner:
         """Return the tally of some batches. The chief's stands for all, so that all stop as one."""
         tally = np.zeros((2, 1 + len(self._exits)))
         for batch in batches if self._team.chief else ():
-            tally += self._score(batch).numpy()
+            tally += self._score(*batch)[1].numpy()
         return self._team.total(tally)
 
     def _step_everywhere(self, batches: Iterator[object], rate: tf.Tensor) -> tf.Tensor:

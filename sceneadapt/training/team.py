@@ -91,8 +91,9 @@ class Team:
             if self.workers == 1:
                 raise
             raise TrainingError(
-                "The workers lost touch. Start them all again with the same command, and the run "
-                f"carries on. TensorFlow said: {error.message.strip().splitlines()[-1]}"
+                "Another worker has stopped, and its own output says why. Start them all again, "
+                "and an unfinished run carries on. "
+                f"TensorFlow said: {error.message.strip().splitlines()[-1]}"
             ) from error
 
 

@@ -11,8 +11,8 @@ from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.core.workers import in_parallel
 from sceneadapt.data.images import read_image
 from sceneadapt.data.preparation import Prepared
+from sceneadapt.data.scaling import learn_pixels
 from sceneadapt.data.scenes import TRAIN
-from sceneadapt.data.survey import learn_pixels
 from sceneadapt.errors import DataError, SettingError
 from sceneadapt.evaluation.scoring import class_indices
 from sceneadapt.training.pipeline import Source, batches, make_targets
@@ -27,9 +27,8 @@ def scene_batches(
         raise DataError(f"This data has no {split} split.")
     pixels, classes, tables = _expectations(data, model, reading)
     reading.require_fit(pixels)
-    read_image(
-        scenes[0].path, pixels, reading
-    )  # Here a misfit is a clear error; in tf.data it is not.
+    # Here a misfit is a clear error; in tf.data it is not.
+    read_image(scenes[0].path, pixels, reading)
     training = split == TRAIN
 
     def read(rows: np.ndarray, _: np.ndarray) -> dict[str, np.ndarray]:

@@ -67,7 +67,8 @@ def test_each_pipeline_writes_its_page(
     page = (out / "smoke" / name / "results.md").read_text()
     assert page in printed
     assert f"| {published} |" in page
-    assert len(re.findall(r"\| (held|failed|cannot be told) \|", page)) == claims
+    assert len(re.findall(r"\| cannot be told \|", page)) == claims
+    assert "| did not learn |" in page  # In four steps.
     pictures = re.findall(r"\]\((.*\.png)\)", page)
     assert len(pictures) == figures
     assert all(cv2.imread(str(out / "smoke" / name / one)).std() > 5 for one in pictures)

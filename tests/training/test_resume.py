@@ -1,6 +1,7 @@
 import errno
 import itertools
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -119,6 +120,33 @@ def test_a_full_disk_keeps_the_last_checkpoint(unbroken, stopped, steps, monkeyp
     train(data, out)
     assert steps.done == 25
     assert contents(out) == contents(unbroken)
+
+
+def test_a_disk_that_fills_as_the_model_is_written_gives_one_message(command, scenes, tmp_path):
+    line = "train", scenes, "--out", tmp_path, "--model", "adaptive-tiny", "--effort", "quick"
+    done = command(
+        *line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [70_000] * 2)
+    )
+    assert done.returncode == 2
+    assert done.stderr.splitlines()[-1] == "Error: [Errno 27] File too large"
+    assert not list(tmp_path.glob("[!.]*"))
+
+
+def test_what_the_user_adds_to_an_unfinished_run_is_kept(stopped, capsys):
+    data, out = stopped
+    (out / "complexity").mkdir()
+    (out / "complexity/human.csv").write_text("mine")
+    (out / "recipe.yaml").write_text("mine too")
+    train(data, out, progress=True)
+    assert (out / "complexity/human.csv").read_text() == "mine"
+    assert (out / "your-recipe.yaml").read_text() == "mine too"
+    assert "your-recipe.yaml" in capsys.readouterr().err
+
+
+def test_a_resume_in_another_precision_says_so(stopped, monkeypatch, capsys):
+    monkeypatch.setattr("sceneadapt.training.learner.choose_precision", lambda *_: "bfloat16")
+    train(*stopped, progress=True)
+    assert "began in float32 on 1 cpu" in capsys.readouterr().err
 
 
 def test_a_damaged_checkpoint_is_named(stopped):
