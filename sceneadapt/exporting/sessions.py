@@ -14,6 +14,9 @@ import tensorflow as tf
 from sceneadapt.core.signatures import SIGNATURES
 from sceneadapt.errors import ExportError
 
+# The loader is deprecated in Python only: TF Serving has no other.
+tf.get_logger().addFilter(lambda record: "saved_model.loader_impl" not in record.getMessage())
+
 
 class Session:
     """A SavedModel in a graph and a session of its own, which share no variable with Keras."""
