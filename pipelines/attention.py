@@ -131,6 +131,7 @@ def _count_regions(page: Page, model: Trained) -> Sequence[claims.Claim]:
             regions,
             truth,
             levels,
+            digits=2,
         ),
     ]
 

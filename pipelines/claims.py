@@ -73,14 +73,19 @@ def beats(better: Trained, worse: Trained, published: str) -> Claim:
 
 
 def greater_where_complex(
-    text: str, published: str, values: np.ndarray, truth: np.ndarray, levels: np.ndarray
+    text: str,
+    published: str,
+    values: np.ndarray,
+    truth: np.ndarray,
+    levels: np.ndarray,
+    digits: int = 1,
 ) -> Claim:
     """Judge the claim that a value's mean is greater on images of high complexity than of low."""
     high, low = levels[truth] == "high", levels[truth] == "low"
     highs = _resampled(lambda rows: values[high][rows].mean(), truth[high])
     lows = _resampled(lambda rows: values[low][rows].mean(), truth[low], seed=1)
     ends = np.percentile(highs - lows, _INTERVAL)
-    return judged(text, published, values[high].mean() - values[low].mean(), *ends)
+    return judged(text, published, values[high].mean() - values[low].mean(), *ends, digits)
 
 
 def counted(text: str, published: str, measured: str, true: bool) -> Claim:

@@ -1,5 +1,6 @@
 """The `sceneadapt` command. Verbs parse, call the API and print; they hold no logic."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -68,8 +69,10 @@ def main() -> None:
     """Run the command. A user's mistake prints one message and exits with status 2."""
     # The same bytes whatever the locale: a CSV on standard output is UTF-8, as it is in a file.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
-    # A scheduler's SIGTERM tidies up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # A scheduler's SIGTERM tidies up as Ctrl-C does. A worker that waits for the others would
+    # never get to a handler, and its run resumes without one.
+    if not os.environ.get("TF_CONFIG"):
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="sceneadapt")
     except (SceneAdaptError, OSError) as error:

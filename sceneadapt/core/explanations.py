@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 METHODS = ("cam", "grad-cam", "grad-cam++", "score-cam")
+HOTTEST_SHARE = 0.2
 _REGION_LEVEL = 0.5  # Of the map's peak.
 _REGION_SHARE = 0.005  # Of the image; anything smaller is a speck.
 _REGION_SIDE = 112
@@ -61,8 +62,13 @@ def heat(raw: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def find_regions(raw: np.ndarray, side: int) -> list[np.ndarray]:
-    """Return each patch above half of a map's peak as bool `[side, side]`, largest first."""
-    hot = (heat(raw, side, side) >= _REGION_LEVEL).astype(np.uint8)
+    """Return each hot patch of a map as bool `[side, side]`, largest first.
+
+    Hot is above half of the peak and within the hottest fifth. Without the second bound, a map that
+    is warm all over would be one region as large as the image.
+    """
+    level = heat(raw, side, side)
+    hot = (level >= max(_REGION_LEVEL, np.quantile(level, 1 - HOTTEST_SHARE))).astype(np.uint8)
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(hot)
     areas = statistics[1:, cv2.CC_STAT_AREA]
     return [

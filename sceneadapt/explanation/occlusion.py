@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sceneadapt.core.explanations import Explanation, find_regions
+from sceneadapt.core.explanations import HOTTEST_SHARE, Explanation, find_regions
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.explanation.explainer import Explainer
 
-REMOVED_SHARE = 0.2
 MOST_REGIONS = 3
 
 
@@ -62,5 +61,5 @@ def confidence_falls(
 def _hottest(raw: np.ndarray, side: int) -> np.ndarray:
     order = cv2.resize(raw, (side, side), interpolation=cv2.INTER_LINEAR).argsort(axis=None)
     mask = np.zeros(side * side, bool)
-    mask[order[-round(REMOVED_SHARE * side * side) :]] = True
+    mask[order[-round(HOTTEST_SHARE * side * side) :]] = True
     return mask.reshape(side, side)
