@@ -119,12 +119,12 @@ def _count_regions(page: Page, model: Trained) -> Sequence[claims.Claim]:
     )
     most = claims.positive(
         f"In {PUBLISHED_CLASSES} of 22 classes, {MOSTLY:.0%} of the maps have several regions",
-        f"{PUBLISHED_CLASSES} classes",
+        f"{PUBLISHED_CLASSES} of 22",
         lambda rows: np.sum(shares(rows) >= MOSTLY) - PUBLISHED_CLASSES + 0.5,
         np.arange(len(rows)),
     )
     return [
-        claims.Claim(most.text, most.published, f"{np.sum(every >= MOSTLY)} classes", most.verdict),
+        claims.Claim(most.text, most.published, f"{np.sum(every >= MOSTLY)} of 22", most.verdict),
         claims.greater_where_complex(
             "Maps of complex scenes have more regions than those of simple ones",
             claims.FIGURE,

@@ -52,15 +52,13 @@ def _row(model: Trained) -> tuple[str, ...]:
 
 
 def _costs() -> Iterator[claims.Claim]:
-    listed = sceneadapt.list_models()
+    own, other = map(sceneadapt.list_models().get, ("mobilenet-v1", "resnet18"))
     for (key, words), published in zip(COSTS.items(), PUBLISHED[-2:], strict=True):
-        own, *others = ((listed[model][key], name) for name, model in MODELS.items())
-        count, name = min(others)
         yield claims.counted(
-            f"At full size MobileNetV1 has the fewest {words}",
+            f"At full size MobileNetV1 has fewer {words} than ResNet-18",
             published,
-            f"{own[0] / 1e6:.2f} M against {name}'s {count / 1e6:.2f} M",
-            own[0] < count,
+            f"{own[key] / 1e6:,.2f} M against {other[key] / 1e6:,.2f} M",
+            own[key] < other[key],
         )
 
 

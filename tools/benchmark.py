@@ -206,6 +206,18 @@ class Bench:
             f"{found['off']:.0f} with early exit off; it, Keras and predict agree on "
             f"{found['agreement']:.2%}; export takes {found['export_seconds']:.0f} s"
         )
+        for format in ("onnx", "litert"):
+            line = [
+                *COMMAND,
+                "export",
+                self.model(),
+                "--format",
+                format,
+                "--out",
+                self.work / format,
+            ]
+            seconds = self.once(f"export/{format}", lambda line=line: run(*line))["seconds"]
+            print(f"export to {format}: {seconds:.0f} s")
 
     def files(self, count: int) -> Path:
         """Return a folder of class folders with `count` links to images of `aid150`."""

@@ -1,0 +1,75 @@
+"""The README's examples, run as a user would type them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def examples():
+    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def workplace(scenes, geotiff, tmp_path):
+    """A folder that holds what the examples name."""
+    for path in sorted(scenes.glob("*/*"))[::5]:
+        (folder := tmp_path / "scenes" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, folder)
+    shutil.copytree(tmp_path / "scenes/river", tmp_path / "new_images")
+    image = cv2.imread(str(next(scenes.glob("water/*"))))
+    cv2.imwrite(str(tmp_path / "image.jpg"), image)
+    geotiff(tmp_path / "region.tif", np.tile(image[..., ::-1], (16, 16, 1)))
+    (tmp_path / "saved_models").symlink_to(ROOT / "saved_models")
+    return tmp_path
+
+
+def run(kind, text, folder, **variables):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    line = (
+        [sys.executable, "-c", text]
+        if kind == "python"
+        else ["bash", "-eo", "pipefail", "-c", text]
+    )
+    environment = os.environ | {"PATH": path} | variables
+    return subprocess.check_output(line, cwd=folder, env=environment, text=True)
+
+
+@pytest.mark.slow
+def test_the_ready_model_s_examples_need_no_download(workplace):
+    (text,) = [text for _, text in examples() if "saved_models/" in text]
+    printed = run("sh", text, workplace, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(workplace / "none"))
+    assert printed.count("new_images/river_") == 12
+    assert len(list(workplace.glob("attention/*.png"))) == 12
+    assert (workplace / "land.preview.png").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not on the PATH")
+def test_the_readme_leads_from_a_folder_of_scenes_to_a_served_model(workplace, serving, fetch):
+    fetch("adaptive")
+    port, printed = None, []
+    for kind, text in examples():
+        if "pip install" in text or "saved_models/" in text:
+            continue  # The demo and the ready model have tests of their own.
+        if text.startswith("docker run"):
+            configs = re.findall(r"_file=/models/(\S+)", text)
+            assert [(workplace / "serving" / one).is_file() for one in configs] == [True, True]
+            port = serving(workplace / "serving/scenes/1").server_port
+        else:
+            printed.append(
+                run(kind, text.replace("localhost:8501", f"127.0.0.1:{port}"), workplace)
+            )
+    _, requests, python = printed
+    assert (workplace / "labels.csv").read_text().count(",river,") >= 10
+    assert json.loads(requests.splitlines()[-1])["predictions"][0]["label"] == "water"
+    assert requests.count(",river,") == python.count("'river'") >= 10
