@@ -119,7 +119,8 @@ def _join_cluster(config: str, device: str) -> Team:
         resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
         cluster = resolver.cluster_spec().as_dict()
         tasks = [(job, n) for job in ("chief", "worker") for n in range(len(cluster.get(job, ())))]
-        index = tasks.index((resolver.task_type, resolver.task_id)) if cluster else 0
+        alone = not cluster and not resolver.task_id
+        index = 0 if alone else tasks.index((resolver.task_type, resolver.task_id))
     except (ValueError, TypeError, AttributeError, KeyError) as error:
         raise SettingError(
             f"TF_CONFIG is {config}. It must be JSON whose `task` is a `chief` or a `worker` of "

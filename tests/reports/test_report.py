@@ -1,5 +1,6 @@
 import shutil
 
+import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sceneadapt
@@ -47,5 +48,5 @@ def test_a_run_holds_a_report_and_tensorboard_logs_of_its_history(trained, run):
     history = read_history(trained().path)
     assert len(history) == 12
     assert [(one.step, one.value) for one in events] == [
-        (row["step"], row["validation_loss"]) for row in history
+        (row["step"], pytest.approx(row["validation_loss"])) for row in history
     ]

@@ -114,7 +114,10 @@ def test_workers_with_different_settings_are_refused(workers, tmp_path):
     assert "epochs was 47 and is now 3" in second
 
 
-@pytest.mark.parametrize("config", ["{", "[1]", '{"cluster": {"worker": ["a:1", "b:1"]}}'])
+@pytest.mark.parametrize(
+    "config",
+    ["{", '{"task": {"type": "worker", "index": 1}}', '{"cluster": {"worker": ["a:1", "b:1"]}}'],
+)
 def test_a_tf_config_that_names_no_worker_is_refused(config, scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", config)
     with pytest.raises(sceneadapt.SceneAdaptError, match="TF_CONFIG is"):
