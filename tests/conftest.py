@@ -116,12 +116,12 @@ def run_script():
     nor TensorFlow can be imported, and returns the labels, confidences and exits."""
     driver = (
         "import runpy, sys; sys.modules.update(sceneadapt=None, tensorflow=None, keras=None)\n"
-        "for sys.argv[1] in sys.argv[2:]: runpy.run_path('predict.py')"
+        "for sys.argv[1:] in zip(sys.argv[1:]): runpy.run_path('predict.py')"
     )
 
     def call(folder, paths):
         assert len((folder / "predict.py").read_text().splitlines()) <= 10
-        line = [sys.executable, "-c", driver, "", *paths]
+        line = [sys.executable, "-c", driver, *paths]
         rows = subprocess.check_output(line, cwd=folder, encoding="utf-8").splitlines()
         labels, confidences, exits = zip(*(row.rsplit(" ", 2) for row in rows), strict=True)
         return list(labels), list(map(float, confidences)), list(exits)

@@ -116,7 +116,7 @@ def _describe_schedule(plan: Plan, images: int) -> dict[str, Any] | None:
         "epochs": schedule.steps / math.ceil(images / plan.recipe.batch_size),
         "validations": len(ends),
         "learning_rates": [
-            [peak * schedule.share(end - 1) for end in ends]
+            [float(f"{peak * schedule.share(end - 1):.3g}") for end in ends]
             for peak in plan.recipe.learning_rate or ()
         ],
     }

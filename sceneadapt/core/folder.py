@@ -78,7 +78,7 @@ def open_folder(model: PathLike) -> ModelFolder:
         what = f"holds no {CARD}" if given.exists() else "does not exist"
         raise ModelError(
             f"{model} {what}. Give the --out folder of a finished `sceneadapt train`, or the "
-            "model folder inside it."
+            "model folder inside it. If training was stopped, the same command finishes it."
         )
     try:
         stored = json.loads((path / CARD).read_bytes())

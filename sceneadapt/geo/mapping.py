@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from rasterio.enums import MaskFlags
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
@@ -41,7 +42,13 @@ def choose_grid(
     that has as many pixels, and tiles do not overlap."""
     if tile is None:
         tile = pixels.source_side or pixels.size
-        if pixels.ground_metres and (metres := pixel_metres(raster)):
+        metres = pixel_metres(raster)
+        if metres and not pixels.ground_metres:
+            progress.remark(
+                f"A tile of {tile} px covers {tile * metres:,.0f} m here. The training images were "
+                "not georeferenced: if they covered other ground, match that with --tile."
+            )
+        if metres and pixels.ground_metres:
             tile = round(pixels.ground_metres / metres)
             if tile < _FEWEST_PIXELS:
                 raise SettingError(
@@ -79,6 +86,9 @@ def classify(
     run_length = max(1, min(chunk_size(spec.pixels), WINDOW_BYTES // tile_bytes))
     runs = list(chunked(range(columns), math.ceil(columns / math.ceil(columns / run_length))))
 
+    # In one or two bands, zero may well be a measurement, such as sea level.
+    unmarked = raster.count >= 3 and raster.mask_flag_enums[0] == [MaskFlags.all_valid]
+
     def windows() -> Iterator[tuple[int, list[int], Decoded]]:
         # One thread reads, so that GDAL's cache decodes each block of the file once.
         for row, run in itertools.product(range(rows), runs):
@@ -89,6 +99,8 @@ def classify(
     def answer(job: tuple[int, list[int], Decoded]) -> tuple[np.ndarray, np.ndarray]:
         row, run, window = job
         values, empty = conform(window, spec.pixels, reading)
+        if unmarked:
+            empty = _collar(window.values) if empty is None else empty | _collar(window.values)
         top, left = grid.tile_of(row, 0).start, grid.tile_of(run[0], 1).start
         kept = [
             place
@@ -115,6 +127,16 @@ def classify(
         for mean, (_, exits) in zip(means, for_exits, strict=True):
             yield CellRow(np.where(exits < 0, -1, mean.argmax(axis=1)), mean.max(axis=1), exits)
             advance(columns)
+
+
+def _collar(values: np.ndarray) -> np.ndarray:
+    """Return the pixels that are zero in every band.
+
+    Warping and mosaicking leave such a border, and often no nodata tag to say so.
+    """
+    black = values[..., 0] == 0
+    black[black] = ~values[black].any(axis=-1)
+    return black
 
 
 def _moved(pixels: slice, origin: int) -> slice:

@@ -43,7 +43,7 @@ class Server:
     def __init__(self, address: str, timeout: float) -> None:
         if not (found := _ADDRESS.fullmatch(address.strip())):
             raise SettingError(
-                f"{address} is not the address of a served model. Give one such as "
+                f"{address} is not the address of a served model. Give all of it, such as "
                 "http://localhost:8501/v1/models/scenes."
             )
         if not 0 < timeout <= 86_400:

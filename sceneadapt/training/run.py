@@ -1,5 +1,6 @@
 """A whole training run: from prepared scenes to the files of a run folder."""
 
+import math
 from dataclasses import replace
 
 import keras
@@ -9,6 +10,7 @@ from sceneadapt.core import progress, runs
 from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.folder import MODEL_IN_RUN, Card, finish_folder
 from sceneadapt.core.plan import Plan
+from sceneadapt.core.stopping import NEVER
 from sceneadapt.core.version import VERSION
 from sceneadapt.data.manifests import write_manifest
 from sceneadapt.data.preparation import Prepared
@@ -54,6 +56,14 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         "Validation accuracy: "
         + ", ".join(f"{share:.2%} {name}" for name, share in accuracies.items())
     )
+    calibration = fitted.best.calibration
+    chain = len(network.spec.exits) > 1 and not network.router
+    if chain and recipe.max_accuracy_drop and calibration.threshold() == NEVER:
+        progress.remark(
+            f"Early exit is off: a budget of {recipe.max_accuracy_drop:g} points needs "
+            f"{math.ceil(100 / recipe.max_accuracy_drop) - 1:,} validation images. Add some, or "
+            "raise --max-accuracy-drop."
+        )
 
     with scalar_log(folder / runs.TENSORBOARD) as log:
         log(0, {f"calibrated validation accuracy/{name}": one for name, one in accuracies.items()})
@@ -68,7 +78,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         "images": {split: len(data.split(split)) for split in SPLITS},
         "validation_accuracy": accuracies,
     }
-    card = Card(spec=network.spec, calibration=fitted.best.calibration, provenance=provenance)
+    card = Card(spec=network.spec, calibration=calibration, provenance=provenance)
     seen = {split: [scene.digest for scene in data.split(split)] for split in SPLITS}
     seen[TRAIN] += sorted(inherited - {*seen[TRAIN], *seen[VALIDATION]})
     finish_folder(folder / MODEL_IN_RUN, card, seen)

@@ -127,3 +127,10 @@ def test_the_paper_s_protocol_tries_each_rate_and_keeps_the_best_round(scenes, t
     assert accuracies["fine-tuned at 0.05"] == pytest.approx(best_round)
     kept = sceneadapt.evaluate(found, scenes, split="validation", progress=False)
     assert kept.accuracy == max(accuracies.values())
+
+
+@pytest.mark.parametrize(("budget", "told"), [(0.5, True), (2, False), (0, False)])
+def test_train_says_when_too_few_images_keep_early_exit_off(budget, told, scenes, tmp_path, capsys):
+    settings = {"model": "adaptive-tiny", "effort": "quick", "max_accuracy_drop": budget}
+    sceneadapt.train(scenes, tmp_path, **settings)
+    assert ("needs 199 validation images" in capsys.readouterr().err) == told

@@ -173,5 +173,14 @@ def test_real_rasters_are_mapped_or_refused_with_the_remedy(
     map_scene(trained(), source, tmp_path / "map.tif", **remedy)
     with rasterio.open(source) as raster, rasterio.open(tmp_path / "map.tif") as made:
         assert (made.crs, made.xy(0, 0, offset="ul")) == (raster.crs, raster.xy(0, 0, offset="ul"))
-        valid = raster.dataset_mask() > 0
+        valid = (raster.dataset_mask() > 0) & raster.read().any(axis=0)
         assert (made.read(1) != 255).mean() == pytest.approx(valid.mean(), abs=0.1)
+
+
+def test_a_black_border_with_no_nodata_tag_is_not_mapped_as_land(run, geotiff, tmp_path, capsys):
+    values = np.full((32, 96, 3), (0, 85, 110), np.uint8)
+    values[:, :40] = 0
+    sceneadapt.map_scene(run, geotiff(tmp_path / "in.tif", values), tmp_path / "out.tif")
+    with rasterio.open(tmp_path / "out.tif") as made:
+        assert (made.read(1) == made.nodata).tolist() == [[True, False, False]]
+    assert "32 px covers 64 m here" in capsys.readouterr().err
