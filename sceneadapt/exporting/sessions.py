@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sceneadapt.core.frameworks import quiet
 from sceneadapt.core.signatures import SIGNATURES
 from sceneadapt.errors import ExportError
 
@@ -47,7 +48,7 @@ class Session:
 def serve(path: Path, requests: Mapping[str, Any]) -> dict[str, dict[str, np.ndarray]]:
     """Return the outputs for some requests. Both are by the name of a signature's input."""
     try:
-        with closing(Session(path)) as session:
+        with quiet(), closing(Session(path)) as session:
             return {name: session.run(SIGNATURES[name], one) for name, one in requests.items()}
     except tf.errors.OpError as error:
         raise ExportError(
