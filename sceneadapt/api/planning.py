@@ -1,6 +1,5 @@
 """From data and settings to a plan, with nothing trained yet: `plan_training`."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +21,7 @@ from sceneadapt.core.text import printable
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.scaling import learn_pixels, typical_side
-from sceneadapt.data.scenes import SPLITS, TRAIN
+from sceneadapt.data.scenes import TRAIN
 
 RecipeLike = PathLike | Mapping[str, Any] | None
 
@@ -35,11 +34,6 @@ class Job:
     data: Prepared
     init: ModelFolder | None
     complexity: Complexity | None
-
-    @property
-    def images(self) -> dict[str, int]:
-        """How many each split has."""
-        return {split: len(self.data.split(split)) for split in SPLITS}
 
     def identity(self) -> Identity:
         """Return all that decides the result."""
@@ -97,7 +91,7 @@ def plan_training(
     """
     with bars.showing(progress):
         job = make_job(data, read_settings(recipe, settings), "cpu")
-    plan, images = job.plan, job.images
+    plan, images = job.plan, job.data.counts
     return {
         "recipe": plan.recipe.model_dump(mode="json", exclude_none=True),
         "images": images,
@@ -113,7 +107,7 @@ def _describe_schedule(plan: Plan, images: int) -> dict[str, Any] | None:
     ends = schedule.round_ends
     return {
         "steps": schedule.steps,
-        "epochs": schedule.steps / math.ceil(images / plan.recipe.batch_size),
+        "epochs": schedule.steps / schedule.epoch,
         "validations": len(ends),
         "learning_rates": [
             [float(f"{peak * schedule.share(end - 1):.3g}") for end in ends]

@@ -99,7 +99,7 @@ def _own_folder(out: Path, device: str, reuse: bool) -> Path:
 def _draft(job: Job, identity: Identity, published: Published, run: RunFolder, device: str) -> str:
     """Write every result into the run's draft, and return what `train_run` does."""
     recipe, draft = job.plan.recipe, run.draft
-    counts = ", ".join(f"{count:,} {split}" for split, count in job.images.items())
+    counts = ", ".join(f"{count:,} {split}" for split, count in job.data.counts.items())
     bars.remark(f"Training {recipe.model} at {recipe.size} px: {counts}")
 
     from sceneadapt.complexity.results import write_complexity

@@ -11,10 +11,14 @@ _FIRST_SHARE = 1 / 25  # Of its peak rate.
 
 @dataclass(frozen=True)
 class Schedule:
-    """`steps` steps, with a validation after every `length` and after the last."""
+    """`steps` steps, with a validation after every `length` and after the last.
+
+    `epoch` of them make one pass over the training images.
+    """
 
     steps: int
     length: int
+    epoch: int
     shape: str
     decay_every: int
 
@@ -39,4 +43,6 @@ def make_schedule(recipe: Recipe, images: int) -> Schedule:
     """Return a recipe's schedule for this many training images."""
     epoch = math.ceil(images / recipe.batch_size)
     total = recipe.steps or (recipe.epochs or 1) * epoch
-    return Schedule(total, recipe.validate_every or epoch, recipe.schedule, recipe.decay_every)
+    return Schedule(
+        total, recipe.validate_every or epoch, epoch, recipe.schedule, recipe.decay_every
+    )

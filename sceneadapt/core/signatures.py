@@ -15,6 +15,11 @@ UNREADABLE = "unreadable"  # The `exit` of an image that could not be decoded.
 SERVER_BATCH = 32  # The most images in one request to a server that batches.
 
 
+def takes_pictures(pixels: Pixels) -> bool:
+    """Whether this model's images are 8-bit RGB."""
+    return pixels.source_bands == 3 and pixels.dtype == "uint8"
+
+
 def takes_encoded(pixels: Pixels) -> bool:
     """Whether a format that TensorFlow decodes can hold this model's images."""
     return pixels.source_bands == 3 and pixels.dtype in ("uint8", "uint16")

@@ -82,6 +82,11 @@ class Spec(Frozen):
         return tuple(exit.name for exit in self.exits)
 
     @property
+    def exits_by_confidence(self) -> bool:
+        """Whether a threshold picks among several exits, so that a budget applies."""
+        return len(self.exits) > 1 and not self.router
+
+    @property
     def homes(self) -> list[int]:
         """For each class, the index of the last exit that knows it."""
         places = {name: index for index, exit in enumerate(self.exits) for name in exit.classes}

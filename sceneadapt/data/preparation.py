@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sceneadapt.core import progress
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.data.scenes import TRAIN, Scene, class_names
+from sceneadapt.data.scenes import SPLITS, TRAIN, Scene, class_names
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits, require_trainable
 from sceneadapt.data.survey import Survey, survey
@@ -20,6 +20,11 @@ class Prepared:
     scenes: list[Scene]
     classes: tuple[str, ...]
     survey: Survey
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many scenes each split has."""
+        return {name: len(self.split(name)) for name in SPLITS}
 
     def split(self, name: str) -> list[Scene]:
         """Return the scenes of one split."""

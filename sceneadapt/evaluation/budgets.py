@@ -35,7 +35,7 @@ def trade_off(
     A model whose exits are not chosen by confidence has no budgets.
     """
     spec = predictor.spec
-    if spec.router or len(spec.exits) == 1:
+    if not spec.exits_by_confidence:
         return [], 0
     step = math.ceil(evaluation.images / MOST_IMAGES)
     paths, truth = evaluation.predictions.paths[::step], evaluation.truth[::step]

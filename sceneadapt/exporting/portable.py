@@ -18,7 +18,7 @@ from sceneadapt.core import progress
 from sceneadapt.core.folder import graph_file
 from sceneadapt.core.frameworks import quiet
 from sceneadapt.core.outputs import staged
-from sceneadapt.core.signatures import takes_encoded
+from sceneadapt.core.signatures import takes_pictures
 from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.exporting.parity import Answers, require_same
 from sceneadapt.exporting.probes import probe_images
@@ -93,7 +93,7 @@ def _describe(spec: Spec, models: Models, format: str, folder: Path) -> None:
     )
     script = templates.get_template("predict.py.jinja").render(
         format=format,
-        raster=not (takes_encoded(pixels) and pixels.dtype == "uint8"),
+        raster=not takes_pictures(pixels),
         unsigned=pixels.dtype.startswith("u"),
     )
     (folder / "predict.py").write_text(script, encoding="utf-8")

@@ -21,6 +21,7 @@ from sceneadapt.core.signatures import (
     SERVER_BATCH,
     SIGNATURES,
     read_answers,
+    takes_pictures,
     with_source_bands,
 )
 from sceneadapt.core.spec import PIXELS, Spec
@@ -71,7 +72,7 @@ class Server:
         probabilities = np.zeros((len(images), len(spec.classes)), np.float32)
         exits = np.full(len(images), -1, np.int8)
         pixels = spec.pixels
-        if reading == AS_TRAINED and (pixels.dtype, pixels.source_bands) == ("uint8", 3):
+        if reading == AS_TRAINED and takes_pictures(pixels):
             files = {row: data for row, one in enumerate(images) if (data := _sendable(one))}
             if rows := list(files):
                 encoded = [{"b64": base64.b64encode(data).decode()} for data in files.values()]

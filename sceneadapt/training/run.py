@@ -57,8 +57,8 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         + ", ".join(f"{share:.2%} {name}" for name, share in accuracies.items())
     )
     calibration = fitted.best.calibration
-    chain = len(network.spec.exits) > 1 and not network.router
-    if chain and recipe.max_accuracy_drop and calibration.threshold() == NEVER:
+    wanted = network.spec.exits_by_confidence and recipe.max_accuracy_drop
+    if wanted and calibration.threshold() == NEVER:
         progress.remark(
             f"Early exit is off: a budget of {recipe.max_accuracy_drop:g} points needs "
             f"{math.ceil(100 / recipe.max_accuracy_drop) - 1:,} validation images. Add some, or "
@@ -75,7 +75,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         "effort": recipe.effort,
         "seed": recipe.seed,
         "pretrained": record and {"repository": record.repository, "licence": record.licence},
-        "images": {split: len(data.split(split)) for split in SPLITS},
+        "images": data.counts,
         "validation_accuracy": accuracies,
     }
     card = Card(spec=network.spec, calibration=calibration, provenance=provenance)
