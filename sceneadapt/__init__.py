@@ -6,9 +6,11 @@ The public names load on first use, so importing the package costs nothing.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from sceneadapt.core.frameworks import ask_for_onednn
 from sceneadapt.core.version import VERSION
 
 __version__ = VERSION
+ask_for_onednn()
 
 if TYPE_CHECKING:
     from sceneadapt.api import *  # noqa: F403

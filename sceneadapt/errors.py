@@ -1,5 +1,8 @@
-"""Every error that sceneadapt raises on purpose. Each message says what to do next."""
+"""Every error and warning that sceneadapt raises on purpose. Each says what to do next."""
 
+import os
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -42,6 +45,18 @@ class ExportError(SceneAdaptError):
 
 class ServerError(SceneAdaptError):
     """A TF Serving address gave no answer, or not one that can be used."""
+
+
+class SceneAdaptWarning(UserWarning):
+    """A remark about the user's data or settings. The command line prints each one once."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SceneAdaptWarning` from the line of the user's code that called sceneadapt."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SceneAdaptWarning, stacklevel=level)
 
 
 def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:

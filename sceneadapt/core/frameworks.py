@@ -1,10 +1,36 @@
-"""Starting Keras and TensorFlow without their log noise."""
+"""Starting Keras and TensorFlow: without their log noise, and on their faster CPU kernels."""
 
 import importlib
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+
+
+def ask_for_onednn() -> None:
+    """Turn on TensorFlow's oneDNN kernels, which are off by default on x86 without AVX-512.
+
+    TensorFlow reads the variable once, as it is imported. Setting it later would change only child
+    processes, which would then round differently from this one.
+    """
+    if "tensorflow" not in sys.modules and platform.machine().casefold() in ("x86_64", "amd64"):
+        os.environ.setdefault(_ONEDNN, "1")
+
+
+def uses_onednn() -> bool:
+    """Return whether this process's TensorFlow runs on the oneDNN kernels."""
+    from tensorflow.python.util import _pywrap_util_port  # There is no public way to ask.
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def missed_onednn() -> bool:
+    """Return whether those kernels are off only because TensorFlow was imported first."""
+    x86 = platform.machine().casefold() in ("x86_64", "amd64")
+    return x86 and _ONEDNN not in os.environ and not uses_onednn()
 
 
 def import_keras() -> None:
@@ -12,7 +38,6 @@ def import_keras() -> None:
     if "keras" in sys.modules:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on older x86 CPUs.
     with quiet():
         importlib.import_module("keras")
 

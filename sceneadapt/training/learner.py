@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
+from sceneadapt.core.frameworks import uses_onednn
 from sceneadapt.core.recipe import Recipe
 from sceneadapt.training.kernels import FusedAdamW
 from sceneadapt.training.team import Team
@@ -63,7 +64,8 @@ class Learner:
     def setup(self) -> str:
         """In words, what besides the recipe and the data decides its steps."""
         team = self._team
-        return f"{self.precision} on {team.replicas} {team.device} in {team.workers} process(es)"
+        where = f"{team.replicas} {team.device} in {team.workers} process(es)"
+        return f"{self.precision} on {where}" + " without oneDNN" * (not uses_onednn())
 
     @property
     def variables(self) -> list[keras.Variable]:

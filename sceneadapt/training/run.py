@@ -9,12 +9,14 @@ import numpy as np
 from sceneadapt.core import progress, runs
 from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.folder import MODEL_IN_RUN, Card, finish_folder
+from sceneadapt.core.frameworks import missed_onednn
 from sceneadapt.core.plan import Plan
 from sceneadapt.core.stopping import NEVER
 from sceneadapt.core.version import VERSION
 from sceneadapt.data.manifests import write_manifest
 from sceneadapt.data.preparation import Prepared
 from sceneadapt.data.scenes import SPLITS, TRAIN, VALIDATION
+from sceneadapt.errors import warn
 from sceneadapt.evaluation.scoring import class_indices
 from sceneadapt.models.storage import float32_policy, write_network
 from sceneadapt.training.fitting import fit
@@ -33,6 +35,11 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         holds the last good weights.
     """
     recipe, folder = plan.recipe, setting.draft
+    if plan.tuned and setting.team.device == "cpu" and missed_onednn():
+        warn(
+            "TensorFlow was imported before sceneadapt, and chose its slower CPU kernels, which "
+            "also round differently. Import sceneadapt first, or set TF_ENABLE_ONEDNN_OPTS=1."
+        )
     train, validation = (
         Labelled([scene.path for scene in scenes], class_indices(scenes, data.classes))
         for scenes in map(data.split, (TRAIN, VALIDATION))

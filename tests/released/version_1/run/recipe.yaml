@@ -1,0 +1,29 @@
+model: adaptive-tiny
+effort: standard
+seed: 0
+pretrained: false
+size: 32
+width: 1.0
+batch_norm: true
+split:
+- 3.0
+- 1.0
+- 1.0
+frozen_to: nothing
+views: 1
+augment: true
+balance: true
+epochs: 40
+keep_best: false
+batch_size: 32
+optimizer: adamw
+learning_rate:
+- 0.002
+momentum: 0.9
+weight_decay: 0.1
+schedule: one-cycle
+decay_every: 50000
+label_smoothing: 0.1
+precision: auto
+cache_gb: 1.5
+max_accuracy_drop: 20.0
