@@ -35,6 +35,10 @@ class OutputError(SceneAdaptError):
     """A result cannot be written where it was asked for."""
 
 
+class NoRoomError(OutputError):
+    """The disk is full."""
+
+
 class TrainingError(SceneAdaptError):
     """Training cannot go on."""
 

@@ -7,13 +7,18 @@ import pytest
 
 import sceneadapt
 from sceneadapt.core.predictions import joined
-from sceneadapt.data.images import read_image
+from sceneadapt.data import images as reader
+from sceneadapt.data.inputs import list_images
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.exporting.sessions import serve
 from sceneadapt.inference.predictor import Predictor
 from sceneadapt.models.devices import keras_runner
 
 KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny"]
+
+
+def read_image(image, *arguments):
+    return reader.read_image(*list_images(image), *arguments)
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -72,7 +77,7 @@ def test_the_chain_that_a_gpu_would_run_gives_the_same_answers(classifier, found
         name: keras_runner(one, "cpu") for name, one in classifier.network().segments().items()
     }
     predictor = Predictor(classifier.spec, segments, classifier.predictor().threshold)
-    again = joined(list(predictor.stream(found.paths)))
+    again = joined(list(predictor.stream(list_images(found.paths))))
     np.testing.assert_allclose(again.probabilities, found.probabilities, atol=1e-4)
 
 

@@ -16,7 +16,7 @@ from sceneadapt.api.runs import train
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.core.explanations import Explanation
 from sceneadapt.core.predictions import Predictions
-from sceneadapt.errors import SceneAdaptError
+from sceneadapt.errors import SceneAdaptError, SceneAdaptWarning
 from sceneadapt.evaluation.metrics import Evaluation
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Explanation",
     "Predictions",
     "SceneAdaptError",
+    "SceneAdaptWarning",
     "build_model",
     "connect",
     "count_regions",

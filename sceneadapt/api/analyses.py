@@ -11,10 +11,10 @@ from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.api.explanations import Explaining, explain
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.data.groups import read_groups
+from sceneadapt.data.inputs import Images
 from sceneadapt.data.scenes import class_key, class_names
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import require_no_problems
-from sceneadapt.inference.predictor import Images
 
 
 def faithfulness(model: Model, images: Images, **options: Any) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def count_regions(
         "classes": defaultdict(list),
         "levels": defaultdict(list),
     }
-    found = explain(classifier, [scene.path for scene in scenes], **options)
+    found = explain(classifier, scenes, **options)
     for scene, explanation in zip(scenes, found, strict=True):
         counts["classes"][scene.label].append(regions := explanation.regions)
         if level := levels.get(class_key(scene.label)):

@@ -1,17 +1,18 @@
 """What a loaded model and a served one share: `stream` and `predict`."""
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 from pydantic import ValidationError
 
+from sceneadapt.api.checks import checked
 from sceneadapt.core import progress as bars
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.predictions import Predictions, joined
-from sceneadapt.data.images import Image
+from sceneadapt.data.inputs import Images, list_images
+from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import SettingError, require_no_problems
-from sceneadapt.inference.predictor import Images, list_images
 
 
 class Answering(abc.ABC):
@@ -20,12 +21,13 @@ class Answering(abc.ABC):
     @abc.abstractmethod
     def _answer(
         self,
-        images: Sequence[Image],
+        images: Iterable[Scene],
         reading: Reading,
         max_accuracy_drop: float | None,
         early_exit: bool | None,
     ) -> Iterator[Predictions]: ...
 
+    @checked
     def stream(
         self,
         images: Images,
@@ -34,6 +36,8 @@ class Answering(abc.ABC):
         early_exit: bool | None = None,
         bands: Sequence[int] | None = None,
         value_range: tuple[float, float] | None = None,
+        nodata: float | str | None = None,
+        any_scale: bool = False,
         progress: bool = False,
     ) -> Iterator[Predictions]:
         """Return the answers a chunk at a time, in order and in constant memory.
@@ -51,9 +55,16 @@ class Answering(abc.ABC):
         """
         listed = list_images(images)
         parts = self._answer(
-            listed, make_reading(bands, value_range), max_accuracy_drop, early_exit
+            listed,
+            make_reading(bands, value_range, nodata, any_scale),
+            max_accuracy_drop,
+            early_exit,
         )
-        return bars.counted("Predicting", len(listed), parts) if progress else parts
+        return (
+            bars.counted("Predicting", len(listed) if isinstance(listed, Sized) else None, parts)
+            if progress
+            else parts
+        )
 
     def predict(self, images: Images, *, skip_bad: bool = False, **options: Any) -> Predictions:
         """Return the answers for some images. `stream` lists the options.
@@ -67,12 +78,19 @@ class Answering(abc.ABC):
         return found
 
 
-def make_reading(bands: Sequence[int] | None, value_range: tuple[float, float] | None) -> Reading:
+def make_reading(
+    bands: Sequence[int] | None,
+    value_range: tuple[float, float] | None,
+    nodata: float | str | None = None,
+    any_scale: bool = False,
+) -> Reading:
     """Return the user's reading options, checked."""
     try:
-        return Reading.model_validate({"bands": bands, "value_range": value_range})
+        given = {"bands": bands, "value_range": value_range, "nodata": nodata}
+        return Reading.model_validate(given | {"any_scale": any_scale})
     except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0])
+        example = {"bands": "4,3,2", "value_range": "0,3000", "nodata": "255, or none"}[name]
         raise SettingError(
-            f"bands is {bands} and value_range is {value_range}. Give whole numbers such as 4,3,2 "
-            "for the first and two numbers such as 0,3000 for the second."
-        ) from error
+            f"{name} is {given[name]!r}. Give it as, for example, {example}."
+        ) from None

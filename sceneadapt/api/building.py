@@ -6,6 +6,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from sceneadapt.api.answering import make_reading
+from sceneadapt.api.checks import checked
 from sceneadapt.api.classifier import Classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.catalog import MODELS, entry_named, make_spec
@@ -39,6 +40,7 @@ def list_models() -> dict[str, dict[str, Any]]:
     }
 
 
+@checked
 def build_model(
     name: str,
     classes: int | Sequence[str] | Mapping[str, Sequence[str]],
@@ -91,6 +93,7 @@ def build_model(
     return model
 
 
+@checked
 def dataset(
     data: PathLike,
     model: "keras.Model | Classifier",
@@ -112,7 +115,7 @@ def dataset(
     require_choice("split", name, SPLITS)
     recipe = make_recipe(None, seed=seed, batch_size=batch_size)
     with bars.showing(False):
-        prepared = prepare(data, recipe.split, seed)
+        prepared = prepare(data, recipe)
 
     from sceneadapt.training.user_batches import scene_batches
 

@@ -2,11 +2,13 @@
 
 import copy
 import functools
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sceneadapt.api.answering import Answering
+from sceneadapt.api.checks import checked
 from sceneadapt.core.folder import ModelFolder, open_folder
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Reading
@@ -14,10 +16,12 @@ from sceneadapt.core.predictions import Predictions
 from sceneadapt.core.runs import History, read_history
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.stopping import require_budget
-from sceneadapt.data.images import Image
-from sceneadapt.errors import require_choice
+from sceneadapt.data.inputs import Images
+from sceneadapt.data.scenes import Scene
+from sceneadapt.errors import SettingError, require_choice
 from sceneadapt.inference.chain import Segments
-from sceneadapt.inference.predictor import Images, Predictor, fast_segments
+from sceneadapt.inference.predictor import Predictor
+from sceneadapt.inference.runtime import load_segments
 
 if TYPE_CHECKING:
     import keras
@@ -43,6 +47,10 @@ class Classifier(Answering):
         self.max_accuracy_drop = max_accuracy_drop
         self.early_exit = early_exit
         self.device = device
+        self._compiled: dict[int, Segments] = {}  # By process: a forked child compiles its own.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Classifier, (self.folder, self.max_accuracy_drop, self.early_exit, self.device)
 
     @property
     def path(self) -> Path:
@@ -90,11 +98,16 @@ class Classifier(Answering):
 
         return read_network(self.folder)
 
-    @functools.cached_property
+    @property
     def segments(self) -> Segments:
         """The model's parts, ready to run on its device."""
+        if os.getpid() not in self._compiled:
+            self._compiled[os.getpid()] = self._compile()
+        return self._compiled[os.getpid()]
+
+    def _compile(self) -> Segments:
         if self.device == "cpu":
-            return fast_segments(self.folder)
+            return load_segments(self.folder)
         from sceneadapt.models.devices import keras_runner, require_device
 
         require_device(self.device)
@@ -108,7 +121,7 @@ class Classifier(Answering):
         """Return this model at another budget, with nothing loaded again. None keeps a setting."""
         require_budget(max_accuracy_drop)
         other = copy.copy(self)
-        other.segments = self.segments
+        other._compiled = self._compiled
         if max_accuracy_drop is not None:
             other.max_accuracy_drop = max_accuracy_drop
         if early_exit is not None:
@@ -117,12 +130,12 @@ class Classifier(Answering):
 
     def predictor(self) -> Predictor:
         """Return the model's parts with the threshold that its budget gives."""
-        threshold = self.folder.card.calibration.threshold(self.max_accuracy_drop, self.early_exit)
+        threshold = self.folder.card.calibration.thresholds(self.max_accuracy_drop, self.early_exit)
         return Predictor(self.spec, self.segments, threshold)
 
     def _answer(
         self,
-        images: Sequence[Image],
+        images: Iterable[Scene],
         reading: Reading,
         max_accuracy_drop: float | None,
         early_exit: bool | None,
@@ -137,6 +150,7 @@ class Classifier(Answering):
 Model = Classifier | PathLike
 
 
+@checked
 def load(
     model: PathLike,
     *,
@@ -160,6 +174,8 @@ def load(
 
 def as_classifier(model: Model, device: str | None = None) -> Classifier:
     """Return a classifier as it is, or loaded from a path, or moved to `device`."""
+    if not isinstance(model, Classifier | str | os.PathLike):
+        raise SettingError(f"model is {model!r}. Give a classifier, or its folder.")
     if not isinstance(model, Classifier):
         return Classifier(open_folder(model), device=device or "cpu")
     if device in (None, model.device):

@@ -1,11 +1,12 @@
 """Using a model that TF Serving runs: `connect`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from sceneadapt.api.answering import Answering
+from sceneadapt.api.checks import checked
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.predictions import Predictions
-from sceneadapt.data.images import Image
+from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import SettingError
 
 
@@ -24,7 +25,7 @@ class Client(Answering):
 
     def _answer(
         self,
-        images: Sequence[Image],
+        images: Iterable[Scene],
         reading: Reading,
         max_accuracy_drop: float | None,
         early_exit: bool | None,
@@ -40,6 +41,7 @@ class Client(Answering):
         return f"<Client of {self._server.address}>"
 
 
+@checked
 def connect(address: str, *, timeout: float = 60) -> Client:
     """Return a client with a classifier's `predict` and `stream`. It never imports TensorFlow.
 

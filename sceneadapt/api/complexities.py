@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from sceneadapt.api.checks import checked
 from sceneadapt.api.classifier import DEVICES
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.core import progress as bars
@@ -15,9 +16,10 @@ from sceneadapt.data.scaling import learn_pixels
 from sceneadapt.data.scenes import Scene
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.survey import Survey, survey
-from sceneadapt.errors import SettingError, require_choice
+from sceneadapt.errors import SettingError, require_choice, warn
 
 
+@checked
 def score_complexity(
     data: PathLike,
     *,
@@ -40,13 +42,13 @@ def score_complexity(
         progress: Show bars on standard error.
     """
     require_choice("device", device, DEVICES)
-    bands = make_recipe(None, bands=bands).bands
+    recipe = make_recipe(None, bands=bands)
     if out is not None:
         require_empty(Path(out))
     with bars.showing(progress):
         found = _surveyed(data)
         if logs is None:
-            pixels = learn_pixels(found, found.scenes, 1, bands)
+            pixels = learn_pixels(found, found.scenes, 128, recipe)
             complexity = automatic_scores(found.scenes, pixels, weights, device)
         else:
             from sceneadapt.complexity.logs import score_logs
@@ -72,6 +74,7 @@ def automatic_scores(
     return score_automatically(scenes, pixels, published, device)
 
 
+@checked
 def make_study(
     data: PathLike,
     out: PathLike,
@@ -101,13 +104,11 @@ def make_study(
         found = _surveyed(data)
         asked = read_questions(Path(questions), found) if questions else []
         if not asked:
-            bars.remark("Without --questions the page runs the memory game, and no visual search.")
+            warn("Without --questions the page runs the memory game, and no visual search.")
     with staged(Path(out)) as draft:
         write_study(draft, found.scenes, asked, per_class, seed)
     return Path(out, PAGE)
 
 
 def _surveyed(data: PathLike) -> Survey:
-    found = survey(list_scenes(data))
-    found.require_readable()
-    return found
+    return survey(list_scenes(data)).require_readable()

@@ -6,31 +6,39 @@ from pathlib import Path
 
 import numpy as np
 
+from sceneadapt.api.checks import checked
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_free
 from sceneadapt.core.recipe import make_recipe
+from sceneadapt.data.copies import number_copies
 from sceneadapt.data.description import Description, describe
+from sceneadapt.data.folders import Walk
 from sceneadapt.data.manifests import write_manifest
-from sceneadapt.data.scenes import Scene, class_key, class_names
+from sceneadapt.data.scenes import SPLITS, Scene, class_key, class_names
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError
 
 
+@checked
 def describe_data(data: PathLike, *, progress: bool = True) -> Description:
     """Return a data set's classes, counts, sizes, bands, unreadable files and duplicates."""
     with bars.showing(progress):
-        return describe(survey(list_scenes(data)))
+        found = survey(list_scenes(data, walk := Walk()))
+    if not found.scenes:
+        found.require_readable()
+    return describe(found, walk.passed_over)
 
 
+@checked
 def make_manifest(
     data: PathLike,
     out: PathLike,
     *,
     classes: Sequence[str] | None = None,
     per_class: int | None = None,
-    split: tuple[float, float, float] = (3, 1, 1),
+    split: tuple[float, float, float] | str = (3, 1, 1),
     seed: int = 0,
     progress: bool = True,
 ) -> int:
@@ -62,5 +70,6 @@ def make_manifest(
     with bars.showing(progress):
         found = survey(chosen)
     found.require_readable()
-    write_manifest(Path(out), complete_splits(found.scenes, recipe.split, recipe.seed))
-    return len(chosen)
+    divided = complete_splits(found.scenes, number_copies(found.scenes), recipe.split, recipe.seed)
+    write_manifest(Path(out), divided)
+    return sum(scene.split in SPLITS for scene in divided)

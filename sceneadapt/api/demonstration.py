@@ -4,11 +4,12 @@ import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
+from sceneadapt.api.checks import checked
 from sceneadapt.api.evaluations import evaluate
 from sceneadapt.api.exports import export
 from sceneadapt.api.runs import train
 from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_empty
+from sceneadapt.core.outputs import PathLike, require_empty, staged
 from sceneadapt.core.predictions import Predictions
 from sceneadapt.data.synthetic import write_scenes
 from sceneadapt.evaluation.metrics import Evaluation
@@ -24,6 +25,7 @@ class Demo:
     export: Path
 
 
+@checked
 def demo(out: PathLike | None = None, *, progress: bool = True) -> Demo:
     """Draw synthetic scenes, then train, evaluate, predict and export, all offline.
 
@@ -35,12 +37,15 @@ def demo(out: PathLike | None = None, *, progress: bool = True) -> Demo:
         names = (f"sceneadapt-demo-{n}" if n > 1 else "sceneadapt-demo" for n in itertools.count(1))
         out = next(name for name in names if not Path(name).exists())
     folder = Path(out)
-    require_empty(folder)
     scenes = folder / "synthetic-scenes"
+    if not scenes.is_dir():  # Otherwise this carries on with a demo that was stopped.
+        require_empty(folder)
     with bars.showing(progress):
         bars.remark(f"Drawing synthetic scenes in {scenes}. They are not real imagery.")
-        write_scenes(scenes, per_class=250, size=48)
-        classifier = train(scenes, folder / "run", model="adaptive-tiny", epochs=10)
+        if not scenes.is_dir():
+            with staged(scenes) as draft:
+                write_scenes(draft, per_class=250, size=48)
+        classifier = train(scenes, folder / "run", model="adaptive-tiny", epochs=10, reuse=True)
         evaluation = evaluate(classifier, scenes)
         examples = {Path(path).parent: path for path in evaluation.predictions.paths}
         predictions = classifier.predict(examples.values())

@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from sceneadapt.api.answering import make_reading
+from sceneadapt.api.checks import checked
 from sceneadapt.api.classifier import Classifier, Model, as_classifier
 from sceneadapt.api.explanations import explain
 from sceneadapt.core import progress as bars
@@ -17,6 +19,7 @@ from sceneadapt.evaluation.metrics import Evaluation
 from sceneadapt.evaluation.scoring import choose_scenes, class_indices, score
 
 
+@checked
 def evaluate(
     model: Model,
     data: PathLike,
@@ -29,6 +32,8 @@ def evaluate(
     early_exit: bool | None = None,
     bands: Sequence[int] | None = None,
     value_range: tuple[float, float] | None = None,
+    nodata: float | str | None = None,
+    any_scale: bool = False,
     device: str | None = None,
     progress: bool = True,
 ) -> Evaluation:
@@ -47,16 +52,19 @@ def evaluate(
 
     `Classifier.stream` describes the other options.
     """
-    if report is not None:
-        require_free(Path(report), overwrite, [data])
-    elif explain_mistakes:
+    if explain_mistakes and report is None:
         raise SettingError("--explain-mistakes adds maps to a report. Give --report as well.")
     classifier = as_classifier(model, device).at(max_accuracy_drop, early_exit)
-    reading = make_reading(bands, value_range)
+    reading = make_reading(bands, value_range, nodata, any_scale)
     scenes = list_scenes(data)
+    if report is not None:
+        read = chain([data], classifier.path.iterdir(), *(scene.files for scene in scenes))
+        require_free(Path(report), overwrite, read)
     class_indices(scenes, classifier.classes)
     with bars.showing(progress):
-        scenes, split, left_out = choose_scenes(scenes, split, classifier.folder.seen())
+        scenes, split, left_out = choose_scenes(
+            scenes, split, classifier.folder.seen(), reading.nodata
+        )
         evaluation = score(classifier.predictor(), scenes, reading, split, left_out)
         if report is not None:
             report_on(classifier, evaluation, reading, Path(report), explain_mistakes)

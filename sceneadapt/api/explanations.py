@@ -11,10 +11,12 @@ from sceneadapt.api.classifier import Model, as_classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.explanations import METHODS, Explanation
 from sceneadapt.core.outputs import PathLike, require_empty, staged, write_csv
-from sceneadapt.core.workers import chunked, in_parallel
-from sceneadapt.data.images import Image
-from sceneadapt.errors import SettingError, require_choice, require_no_problems
-from sceneadapt.inference.predictor import Images, list_images, path_of, read_batch
+from sceneadapt.core.workers import in_parallel
+from sceneadapt.data.images import read_batch
+from sceneadapt.data.inputs import Images, list_images
+from sceneadapt.data.scenes import Scene
+from sceneadapt.errors import SettingError, require_choice, require_no_problems, warn
+from sceneadapt.inference.predictor import checked_chunks
 
 _BATCH_PIXELS = 32 * 192**2
 
@@ -33,13 +35,19 @@ class Explaining:
         early_exit: bool | None = None,
         bands: Sequence[int] | None = None,
         value_range: tuple[float, float] | None = None,
+        nodata: float | str | None = None,
+        any_scale: bool = False,
         device: str | None = None,
         progress: bool = True,
     ) -> None:
         classifier = as_classifier(model, device)
-        self.pixels, self.reading = classifier.spec.pixels, make_reading(bands, value_range)
-        self.reading.require_fit(self.pixels)
-        self.images, self.progress = list_images(images), progress
+        self.pixels, self.reading = (
+            classifier.spec.pixels,
+            make_reading(bands, value_range, nodata, any_scale),
+        )
+        self.images, self.progress = list(list_images(images)), progress
+        size = max(1, min(32, _BATCH_PIXELS // self.pixels.size**2))
+        self.chunks = checked_chunks(self.images, self.pixels, self.reading, size)
         self.failures: list[str] = []
         if method:
             spellings = {name.replace("-", ""): name for name in METHODS}
@@ -53,19 +61,17 @@ class Explaining:
 
         self.explainer = Explainer(classifier.network(), predictor, method, exit, classifier.device)
 
-    def batches(self, top: int = 1) -> Iterator[tuple[list[Image], np.ndarray, list[Explanation]]]:
+    def batches(self, top: int = 1) -> Iterator[tuple[list[Scene], np.ndarray, list[Explanation]]]:
         """Yield the readable images of each batch, their pixels and their explanations."""
-        size = max(1, min(32, _BATCH_PIXELS // self.pixels.size**2))
         with bars.showing(self.progress):
-            for chunk in bars.counted("Explaining", len(self.images), chunked(self.images, size)):
-                pixels, rows, failures = read_batch(chunk, self.pixels, self.reading)
-                self.failures += failures.values()
-                if read := [chunk[row] for row in rows]:
-                    yield (
-                        read,
-                        pixels,
-                        self.explainer.explain(pixels, list(map(path_of, read)), top),
-                    )
+            for chunk in bars.counted("Explaining", len(self.images), self.chunks):
+                batch = read_batch(chunk, self.pixels, self.reading)
+                self.failures += batch.failures.values()
+                for row in batch.empty:
+                    warn(f"{chunk[row].path or 'An image'} has no data, so it gets no map.")
+                if read := [chunk[row] for row in batch.rows]:
+                    paths = [scene.path for scene in read]
+                    yield read, batch.pixels, self.explainer.explain(batch.pixels, paths, top)
 
 
 def explain(
@@ -116,7 +122,7 @@ def _write(work: Explaining, folder: Path, top: int, occlude: bool) -> list[Expl
 
     name = Namer()
 
-    def jobs() -> Iterator[tuple[str, Image, Explanation, Any]]:
+    def jobs() -> Iterator[tuple[str, Scene, Explanation, Any]]:
         for images, batch, explanations in work.batches(top):
             for image, pixels, one in zip(images, batch, explanations, strict=True):
                 yield (
@@ -126,7 +132,7 @@ def _write(work: Explaining, folder: Path, top: int, occlude: bool) -> list[Expl
                     occlude_regions(work.explainer, pixels, one) if occlude else [],
                 )
 
-    def write(job: tuple[str, Image, Explanation, Any]) -> tuple[str, Explanation]:
+    def write(job: tuple[str, Scene, Explanation, Any]) -> tuple[str, Explanation]:
         stem, image, one, occlusions = job
         write_explanation(folder, stem, as_seen(image, work.pixels, work.reading), one, occlusions)
         return stem, one

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sceneadapt.api.checks import checked
 from sceneadapt.api.classifier import DEVICES, Model, as_classifier
 from sceneadapt.core import progress as bars
 from sceneadapt.core.outputs import PathLike, require_empty, require_writable
@@ -10,6 +11,7 @@ from sceneadapt.errors import require_choice
 FORMATS = ("savedmodel", "onnx", "litert")
 
 
+@checked
 def export(
     model: Model,
     out: PathLike,

@@ -1,7 +1,7 @@
 """From data and settings to a plan, with nothing trained yet: `plan_training`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from sceneadapt.core import progress as bars
 from sceneadapt.core.folder import WEIGHTS, ModelFolder, checksum, open_folder
 from sceneadapt.core.identity import Identity
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Pixels
 from sceneadapt.core.plan import Plan, choose_size, make_plan, settle_model
 from sceneadapt.core.recipe import Recipe, make_recipe
 from sceneadapt.core.schedule import make_schedule
@@ -21,7 +20,8 @@ from sceneadapt.core.text import printable
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.scaling import learn_pixels, typical_side
-from sceneadapt.data.scenes import TRAIN
+from sceneadapt.data.scenes import TRAIN, class_key
+from sceneadapt.errors import listed, warn
 
 RecipeLike = PathLike | Mapping[str, Any] | None
 
@@ -66,9 +66,14 @@ def make_job(data: PathLike, wanted: Recipe, device: str) -> Job:
     if init and not wanted.weights:
         wanted = wanted.filled(pretrained=bool(init.card.provenance.get("pretrained")))
     wanted = settle_model(wanted, init_spec)
-    prepared = prepare(data, wanted.split, wanted.seed, init.seen() if init else None)
+    prepared = prepare(data, wanted, init.seen() if init else None)
+    if init_spec:
+        prepared = replace(prepared, classes=_in_earlier_order(prepared.classes, init_spec.classes))
     train = prepared.split(TRAIN)
-    pixels = _choose_pixels(prepared, wanted, init_spec)
+    size = choose_size(wanted, typical_side(prepared.survey))
+    pixels = learn_pixels(
+        prepared.survey, train, size, wanted, init_spec.pixels if init_spec else None
+    )
     groups = _given_groups(wanted, prepared.classes, init_spec)
     complexity = None
     if wanted.router and not groups:
@@ -126,13 +131,13 @@ def _given_groups(
     return None
 
 
-def _choose_pixels(prepared: Prepared, recipe: Recipe, init: Spec | None) -> Pixels:
-    size = choose_size(recipe, typical_side(prepared.survey))
-    bands = recipe.bands
-    if (
-        init
-        and not bands
-        and {one.bands for one in prepared.survey.layouts.values()} == {init.pixels.source_bands}
-    ):
-        bands = init.pixels.bands
-    return learn_pixels(prepared.survey, prepared.split(TRAIN), size, bands)
+def _in_earlier_order(classes: Sequence[str], earlier: Sequence[str]) -> tuple[str, ...]:
+    """Put new classes after an earlier model's, since maps know classes by their numbers."""
+    places = {class_key(name): place for place, name in enumerate(earlier)}
+    kept = set(map(class_key, classes))
+    if dropped := [name for name in earlier if class_key(name) not in kept]:
+        warn(
+            f"The data has no images of {listed(dropped)}, so the new model drops those classes "
+            "of the --init model. Later classes get other numbers and colours in maps."
+        )
+    return tuple(sorted(classes, key=lambda name: places.get(class_key(name), len(places))))

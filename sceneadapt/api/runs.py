@@ -17,12 +17,12 @@ from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.hub import fetch_weights
 from sceneadapt.core.identity import Identity
 from sceneadapt.core.outputs import PathLike
+from sceneadapt.core.pixels import Reading
 from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.runs import COMPLEXITY, GROUPS, REPORT
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.unfinished import RunFolder
-from sceneadapt.data.images import AS_TRAINED
-from sceneadapt.data.scenes import TRAIN, VALIDATION
+from sceneadapt.data.scenes import VALIDATION
 from sceneadapt.errors import SettingError, TrainingError, require_choice
 from sceneadapt.evaluation.scoring import score
 
@@ -119,13 +119,12 @@ def _draft(job: Job, identity: Identity, published: Published, run: RunFolder, d
     seen = job.init.seen() if job.init else None
     with team.together():
         team.require_agreement(identity)
-        problem = train_run(
-            job.plan, job.data, setting, seen[TRAIN] | seen[VALIDATION] if seen else set()
-        )
+        problem = train_run(job.plan, job.data, setting, seen)
     # On the validation split, so that the test split stays unseen until it is asked for.
     classifier = load(draft, device=device)
-    scores = score(classifier.predictor(), job.data.split(VALIDATION), AS_TRAINED, VALIDATION)
-    report_on(classifier, scores, AS_TRAINED, draft / REPORT)
+    reading = Reading(any_scale=True)  # The recipe may state another scale than the files do.
+    scores = score(classifier.predictor(), job.data.split(VALIDATION), reading, VALIDATION)
+    report_on(classifier, scores, reading, draft / REPORT)
     return problem
 
 

@@ -3,7 +3,8 @@
 import os
 import signal
 import sys
-from typing import Annotated
+import warnings
+from typing import Annotated, Any
 
 import typer
 
@@ -21,7 +22,7 @@ from sceneadapt.cli import (
     train,
 )
 from sceneadapt.core.text import printable
-from sceneadapt.errors import SceneAdaptError
+from sceneadapt.errors import SceneAdaptError, SceneAdaptWarning
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -65,6 +66,11 @@ def _top(
     """Recognise scenes in aerial and satellite images, looking only as closely as each needs."""
 
 
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    kind = "Warning" if issubclass(category, SceneAdaptWarning) else category.__name__
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr, flush=True)
+
+
 def main() -> None:
     """Run the command. A user's mistake prints one message and exits with status 2."""
     # The same bytes whatever the locale: a CSV on standard output is UTF-8, as it is in a file.
@@ -73,6 +79,8 @@ def main() -> None:
     # never get to a handler, and its run resumes without one.
     if not os.environ.get("TF_CONFIG"):
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.showwarning = _show_warning
+    warnings.filterwarnings("once", category=SceneAdaptWarning)
     try:
         app(prog_name="sceneadapt")
     except (SceneAdaptError, OSError) as error:

@@ -23,6 +23,8 @@ def evaluate(
     no_early_exit: options.NoEarlyExit = False,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
+    any_scale: options.AnyScale = False,
     device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
@@ -37,6 +39,6 @@ def evaluate(
         max_accuracy_drop=max_accuracy_drop,
         early_exit=not no_early_exit,
         device=device,
-        **options.reading(bands, value_range),
+        **options.reading(bands, value_range, nodata, any_scale),
     )
     options.show(as_json, evaluation.to_dict(), evaluation)

@@ -36,6 +36,8 @@ def explain(
     no_early_exit: options.NoEarlyExit = False,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
+    any_scale: options.AnyScale = False,
     device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
@@ -47,7 +49,7 @@ def explain(
         "early_exit": not no_early_exit,
         "device": device,
     }
-    shared |= options.reading(bands, value_range)
+    shared |= options.reading(bands, value_range, nodata, any_scale)
     found = sceneadapt.explain(model, files, out, top=top, occlude=occlude, **shared)
     sources = Counter(f"{one.method} at {one.source}" for one in found)
     facts = {"out": out, "images": len(found), "sources": sources}

@@ -15,16 +15,21 @@ def map(
     ],
     out: Annotated[str, Option(metavar="FILE.tif", help="The map. Its other files go beside it.")],
     tile: Annotated[
-        int | None, Option(metavar="PIXELS", help="[default: as the training images]")
+        str | None,
+        Option(
+            metavar="PIXELS|METRESm", help="Such as 256 or 77m.  [default: as the training images]"
+        ),
     ] = None,
     stride: Annotated[
-        int | None, Option(metavar="PIXELS", help="A cell's side.  [default: the tile's]")
+        str | None, Option(metavar="PIXELS|METRESm", help="A cell's side.  [default: the tile's]")
     ] = None,
     geojson: Annotated[bool, Option("--geojson", help="Also write polygons.")] = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
+    any_scale: options.AnyScale = False,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -41,6 +46,6 @@ def map(
         max_accuracy_drop=max_accuracy_drop,
         early_exit=not no_early_exit,
         device=device,
-        **options.reading(bands, value_range),
+        **options.reading(bands, value_range, nodata, any_scale),
     )
     options.show(as_json, made.to_dict(), made)

@@ -35,6 +35,13 @@ ValueRange = Annotated[
     str | None,
     Option(metavar="LOW,HIGH", help="The values that match the ends of the model's own range."),
 ]
+Nodata = Annotated[
+    str | None,
+    Option(metavar="VALUE|none", help="The value of missing pixels.  [default: a flat margin's]"),
+]
+AnyScale = Annotated[
+    bool, Option("--any-scale", help="Accept a ground scale that is far from the model's.")
+]
 
 
 def numbers(option: str, text: str | None, kind: Callable[[str], Any]) -> Any:
@@ -45,11 +52,15 @@ def numbers(option: str, text: str | None, kind: Callable[[str], Any]) -> Any:
         raise SettingError(f"{option} is {text!r}. Give numbers with commas between.") from None
 
 
-def reading(bands: str | None, value_range: str | None) -> dict[str, Any]:
-    """Return `--bands` and `--value-range` as the API takes them."""
+def reading(
+    bands: str | None, value_range: str | None, nodata: str | None, any_scale: bool
+) -> dict[str, Any]:
+    """Return the options for reading images as the API takes them."""
     return {
         "bands": numbers("--bands", bands, int),
         "value_range": numbers("--value-range", value_range, float),
+        "nodata": nodata,
+        "any_scale": any_scale,
     }
 
 

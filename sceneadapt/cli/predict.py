@@ -26,6 +26,8 @@ def predict(
     no_early_exit: options.NoEarlyExit = False,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
+    nodata: options.Nodata = None,
+    any_scale: options.AnyScale = False,
     device: options.Device = "cpu",
     timeout: Annotated[
         float, Option(metavar="SECONDS", help="How long to wait for a server.")
@@ -37,8 +39,15 @@ def predict(
 
     An image that cannot be used gets no row. It is named at the end, and the exit status is 2.
     """
+    from sceneadapt.data.inputs import list_images
+
+    scenes = list(list_images(files))
     if out:
-        require_free(out, overwrite, files)
+        stored = (path for pattern in ("*", "model/*") for path in Path(model).glob(pattern))
+        read = (file for scene in scenes for file in scene.files)
+        require_free(
+            out, overwrite, itertools.chain(read, (p for p in stored if p.suffix != ".csv"))
+        )
     answering = (
         sceneadapt.connect(model, timeout=timeout)
         if "://" in model or ("/v1/models/" in model and not Path(model).exists())
@@ -47,11 +56,11 @@ def predict(
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
     parts = answering.stream(
-        files,
+        scenes,
         max_accuracy_drop=max_accuracy_drop,
         early_exit=not no_early_exit,
         progress=progress,
-        **options.reading(bands, value_range),
+        **options.reading(bands, value_range, nodata, any_scale),
     )
     columns = sceneadapt.Predictions.COLUMNS
     failures: list[str] = []

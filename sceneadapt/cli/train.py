@@ -31,6 +31,7 @@ def train(
         str | None, Option(metavar="FILE", help="For a routed model, a CSV file of class,level.")
     ] = None,
     bands: options.Bands = None,
+    nodata: options.Nodata = None,
     size: Annotated[
         int | None, Option(metavar="PIXELS", help="The input size.  [default: from the data]")
     ] = None,
@@ -60,6 +61,7 @@ def train(
         "init": init,
         "groups": groups,
         "bands": options.numbers("--bands", bands, int),
+        "nodata": nodata,
         "size": size,
         "epochs": epochs,
         "weights": weights,

@@ -51,9 +51,7 @@ def score_automatically(
     runners = [part_runner(network, SIZE, PIXELS, [moments], device), edges]
     parts = [
         {name: values for name, values in known.items() if name != PIXELS}
-        for *_, known in sweep(
-            "Measuring complexity", [s.path for s in scenes], spec.pixels, runners
-        )
+        for *_, known in sweep("Measuring complexity", scenes, spec.pixels, runners)
     ]
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     folds = np.array([scene.digest % _FOLDS for scene in scenes])  # Copies share a fold.

@@ -10,10 +10,9 @@ import numpy as np
 
 from sceneadapt.complexity.levels import Complexity, grade, unit_range
 from sceneadapt.complexity.study import DESCRIPTION, LOG_VERSION, REPEATS, image_id
-from sceneadapt.core import progress
 from sceneadapt.data.scenes import Scene, class_names
 from sceneadapt.data.tables import Row, read_table
-from sceneadapt.errors import DataError, listed
+from sceneadapt.errors import DataError, listed, warn
 
 MEMORY = "memory"
 TASKS = (MEMORY, "yes-no", "point")
@@ -108,9 +107,7 @@ def score_logs(scenes: Sequence[Scene], logs: Path) -> Complexity:
         raise DataError(f"The logs in {logs} hold no finished image. Let the volunteers go on.")
     scored = [by_id[key] for key in keys]
     if unscored := sorted(set(class_names(scenes)) - set(class_names(scored))):
-        progress.remark(
-            f"No volunteer has finished an image of {listed(unscored)}, so they have no score."
-        )
+        warn(f"No volunteer has finished an image of {listed(unscored)}, so they have no score.")
     labels = np.array([scene.label for scene in scored])
     measures = {
         name: unit_range(np.array([values.get(key, np.nan) for key in keys]))
@@ -138,9 +135,7 @@ def repeats_needed(trials: Sequence[Trial]) -> dict[str, float]:
         if trial.value == 0:
             firsts[trial.volunteer].append(trial.correct)
     if guessing := {volunteer for volunteer, right in firsts.items() if np.mean(right) < 0.5}:
-        progress.remark(
-            f"Leaving out the memory game of {listed(sorted(guessing))}: mostly false alarms."
-        )
+        warn(f"Leaving out the memory game of {listed(sorted(guessing))}: mostly false alarms.")
     needed = defaultdict(list)
     for (volunteer, image), showings in seen.items():
         hits = [showing for showing, correct in showings.items() if showing and correct]

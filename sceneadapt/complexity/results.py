@@ -7,6 +7,7 @@ import numpy as np
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.core.outputs import write_csv
 from sceneadapt.core.runs import GROUPS
+from sceneadapt.data.scenes import Scene
 from sceneadapt.reports.complexity_chart import EXAMPLES, draw_complexity
 from sceneadapt.reports.drawing import shortened
 
@@ -28,7 +29,7 @@ def write_complexity(found: Complexity, folder: Path) -> None:
     )
 
 
-def _examples(found: Complexity, level: str) -> list[tuple[str, str]]:
+def _examples(found: Complexity, level: str) -> list[tuple[Scene, str]]:
     """Return the most typical image of a few classes from across a level."""
     names = [name for name, one in found.classes.items() if one["level"] == level]
     labels = np.array([scene.label for scene in found.scenes])
@@ -38,7 +39,5 @@ def _examples(found: Complexity, level: str) -> list[tuple[str, str]]:
         row = np.where(
             labels == name, abs(found.scores - found.classes[name]["score"]), np.inf
         ).argmin()
-        examples.append(
-            (found.scenes[int(row)].path, f"{shortened(name, 18)}: {found.scores[row]:.1f}")
-        )
+        examples.append((found.scenes[int(row)], f"{shortened(name, 18)}: {found.scores[row]:.1f}"))
     return examples

@@ -41,7 +41,7 @@ def read_questions(path: Path, found: Survey) -> list[tuple[Scene, dict[str, Any
         for start in range(len(parts)):
             endings.setdefault("/".join(parts[start:]), []).append(scene)
     questions = []
-    aliases = dict.fromkeys(("file", "filename", "image"), "path")
+    aliases = {"path": ("file", "filename", "image")}
     for row in read_table(path, ("path", "question"), ("answer", *_BOX), aliases):
         given = os.path.normpath(row["path"].replace("\\", "/"))
         whole = Path(os.path.abspath(path.parent / given)).as_posix()
@@ -97,7 +97,7 @@ def write_study(
         {
             "id": key,
             "group": classes.index(scene.label),
-            "source": as_data_uri(preview(scene.path, _SIDE)),
+            "source": as_data_uri(preview(scene, _SIDE)),
         }
         for key, scene in chosen.items()
     ]

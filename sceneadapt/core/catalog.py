@@ -31,9 +31,11 @@ class Pretrained:
 
     def scale(self, pixels: Pixels) -> Pixels:
         """Return an input with these weights' own scaling, if it is that of 8-bit pictures."""
-        if pixels.mean != IMAGENET_MEAN:
+        if sorted(pixels.mean) != sorted(IMAGENET_MEAN):
             return pixels
-        return pixels.model_copy(update={"mean": self.mean, "deviation": self.deviation})
+        colours = [IMAGENET_MEAN.index(mean) for mean in pixels.mean]
+        mean, deviation = (tuple(one[i] for i in colours) for one in (self.mean, self.deviation))
+        return pixels.model_copy(update={"mean": mean, "deviation": deviation})
 
 
 @dataclass(frozen=True)

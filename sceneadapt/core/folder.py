@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import ValidationError
 from safetensors.numpy import load_file, save
 
+from sceneadapt.core.migrations import FORMAT_VERSION, migrate_card, migrate_split_record
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Frozen
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.stopping import Calibration
 from sceneadapt.errors import ModelError
 
-FORMAT_VERSION = 1
 MODEL_IN_RUN = "model"
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -33,6 +33,7 @@ class Card(Frozen):
         calibration: Gives the exits' threshold for any budget.
         provenance: Where the model came from. Nothing depends on it.
         files: The CRC-32 of each other file in the folder.
+        checksum: The CRC-32 of the rest of this one, whatever its spacing. Version 1 has none.
     """
 
     format_version: int = FORMAT_VERSION
@@ -40,6 +41,7 @@ class Card(Frozen):
     calibration: Calibration = Calibration()
     provenance: dict[str, Any] = {}
     files: dict[str, int] = {}
+    checksum: int | None = None
 
 
 def graph_file(exit_name: str) -> str:
@@ -58,16 +60,16 @@ class ModelFolder:
         """Return the path of one of its files, having checked that it is as it was written."""
         path = self.path / name
         if not path.is_file() or checksum(path) != self.card.files.get(name):
-            raise _damaged(self.path, f"{name} is {'changed' if path.exists() else 'missing'}")
+            raise damaged_model(self.path, f"{name} is {'changed' if path.exists() else 'missing'}")
         return path
 
     def weights(self) -> dict[str, np.ndarray]:
         """Return the weights by `layer/variable`."""
         return load_file(self.file(WEIGHTS))
 
-    def seen(self) -> dict[str, set[int]]:
-        """Return the digests of the images in each split of the run that made the model."""
-        return {split: set(found.tolist()) for split, found in load_file(self.file(SEEN)).items()}
+    def seen(self) -> dict[str, np.ndarray]:
+        """Return the record of the images in each split of the run that made the model."""
+        return migrate_split_record(load_file(self.file(SEEN)))
 
 
 def open_folder(model: PathLike) -> ModelFolder:
@@ -87,24 +89,29 @@ def open_folder(model: PathLike) -> ModelFolder:
                 f"{path} has format version {stored['format_version']}, but this sceneadapt reads "
                 f"up to {FORMAT_VERSION}. Upgrade sceneadapt."
             )
-        return ModelFolder(path.absolute(), Card.model_validate(stored))
+        if stored["format_version"] > 1 and stored["checksum"] != _card_checksum(stored):
+            raise damaged_model(path, f"{CARD} has been edited")
+        return ModelFolder(path.absolute(), Card.model_validate(migrate_card(stored)))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
-        raise _damaged(path, f"in {CARD}, {where}: {first['msg']}") from error
+        raise damaged_model(path, f"in {CARD}, {where}: {first['msg']}") from error
     except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(path, f"{CARD} is not a model's description") from error
+        raise damaged_model(path, f"{CARD} is not a model's description") from error
 
 
-def finish_folder(path: Path, card: Card, seen: Mapping[str, Sequence[int]]) -> None:
+def finish_folder(path: Path, card: Card, seen: Mapping[str, np.ndarray]) -> None:
     """Complete a folder that holds the weights and graphs."""
     # `save_file` would make files that only this user can read, and hide why a write failed.
-    (path / SEEN).write_bytes(
-        save({split: np.array(one, np.uint64) for split, one in seen.items()})
-    )
+    (path / SEEN).write_bytes(save(dict(seen)))
     files = {file.name: checksum(file) for file in sorted(path.iterdir())}
-    text = card.model_copy(update={"files": files}).model_dump_json(indent=1)
+    stored = json.loads(card.model_copy(update={"files": files}).model_dump_json())
+    text = json.dumps(stored | {"checksum": _card_checksum(stored)}, indent=1, ensure_ascii=False)
     (path / CARD).write_text(text, encoding="utf-8")
+
+
+def _card_checksum(stored: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps({**stored, "checksum": None}, sort_keys=True).encode())
 
 
 def checksum(path: Path) -> int:
@@ -116,5 +123,6 @@ def checksum(path: Path) -> int:
     return value
 
 
-def _damaged(path: Path, detail: str) -> ModelError:
+def damaged_model(path: Path, detail: str) -> ModelError:
+    """Return the error for a model folder that is not as training wrote it."""
     return ModelError(f"The model in {path} is damaged: {detail}. Copy the whole folder again.")

@@ -1,5 +1,6 @@
 """Starting Keras and TensorFlow: without their log noise, and on their faster CPU kernels."""
 
+import errno
 import importlib
 import os
 import platform
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 
 
@@ -53,3 +55,17 @@ def quiet() -> Iterator[None]:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
+
+
+@contextmanager
+def as_os_error() -> Iterator[None]:
+    """Raise TensorFlow's errors of a full disk as the `OSError` that any other write would."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except (tf.errors.OpError, OSError) as error:
+        for number in NO_ROOM:
+            if os.strerror(number) in str(error):
+                raise OSError(number, os.strerror(number)) from error
+        raise

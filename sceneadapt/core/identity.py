@@ -3,6 +3,7 @@
 import reprlib
 from typing import Any
 
+from sceneadapt.core.migrations import FORMAT_VERSION
 from sceneadapt.core.pixels import Frozen
 from sceneadapt.errors import listed
 
@@ -16,7 +17,7 @@ class Identity(Frozen):
         images: Each image's path, the digest of its pixels, its class and its split.
     """
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     settings: dict[str, Any]
     images: list[tuple[str, int, str, str]]
 

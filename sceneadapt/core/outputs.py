@@ -4,33 +4,42 @@ import csv
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from sceneadapt.errors import OutputError
+from sceneadapt.core.frameworks import NO_ROOM
+from sceneadapt.errors import NoRoomError, OutputError
 
 PathLike = str | os.PathLike[str]
 
+_PARTIAL, _LOCK = ".partial-", ".sceneadapt-lock"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def require_free(target: Path, overwrite: bool, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before any long work, a file that could not or should not be written."""
+    """Refuse, before any long work, a file that could not or should not be written.
+
+    `inputs` are all the files that the job reads. They are looked at only if `target` exists.
+    """
     if target.is_dir():
         raise OutputError(f"{target} is a folder. Give the name of a file to write.")
-    if target.exists() and not overwrite:
-        raise OutputError(f"{target} already exists. Choose another name, or pass --overwrite.")
-    if target.exists() and any(os.path.exists(one) and target.samefile(one) for one in inputs):
-        raise OutputError(f"{target} is one of the inputs. Choose another name.")
+    if target.exists():
+        if not target.is_file():
+            raise OutputError(f"{target} is a device or a pipe. Give the name of a file to write.")
+        if not overwrite:
+            raise OutputError(f"{target} already exists. Choose another name, or pass --overwrite.")
+        if any(os.path.exists(one) and target.samefile(one) for one in inputs):
+            raise OutputError(f"{target} is one of the inputs. Choose another name.")
     require_writable(target.parent)
 
 
 def require_empty(folder: Path) -> None:
-    """Refuse a folder that holds anything, or that cannot be made."""
+    """Refuse a folder that holds anything but a killed command's drafts, or cannot be made."""
     require_writable(folder)
-    if folder.exists() and any(folder.iterdir()):
+    if folder.exists() and any(not path.name.startswith(_PARTIAL) for path in folder.iterdir()):
         raise OutputError(f"{folder} already exists and is not empty. Choose a new --out.")
 
 
@@ -43,12 +52,30 @@ def require_writable(folder: Path) -> None:
 
 @contextmanager
 def scratch_beside(target: Path) -> Iterator[Path]:
-    """Yield an unused path on `target`'s file system, and remove whatever is left at it."""
+    """Yield an unused path on `target`'s file system, and remove whatever is left at it.
+
+    What killed commands left in the same folder is removed first.
+    """
+    from filelock import FileLock
+
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+    for lock in target.parent.glob(f"{_PARTIAL}*/{_LOCK}"):
+        # The system frees a lock however its process ends. A new one may not be held yet.
+        with suppress(OSError):
+            if time.time() - lock.stat().st_mtime > 1:
+                with FileLock(lock, blocking=False):
+                    shutil.rmtree(lock.parent)
+    scratch = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=target.parent))
     try:
-        yield scratch / target.name
+        with FileLock(scratch / _LOCK):
+            yield scratch / target.name
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise NoRoomError(
+            f"Cannot write in {target.parent}: {error.strerror}. Make room, and try again."
+        ) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sceneadapt.core.catalog import DEFAULT_MODEL, entry_named, make_spec
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.core.recipe import NOTHING_FROZEN, Recipe
+from sceneadapt.core.schedule import make_schedule
 from sceneadapt.core.spec import LEVELS, Spec
 from sceneadapt.errors import SettingError
 
@@ -121,6 +122,7 @@ def make_plan(
         router = Plan(router.recipe, spec.router, router.tuned and spec.router)
     recipe = _with_schedule(recipe.filled(size=pixels.size), images)
     recipe = recipe.model_copy(update={"router": router and router.recipe})
+    make_schedule(recipe, images)  # Refuses one that is too long, before any work.
     frozen = tuned = spec
     if spec.shared_to:
         frozen, tuned, recipe = _divide_stages(

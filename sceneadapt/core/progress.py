@@ -49,7 +49,7 @@ def bar(description: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda steps: display.advance(task, steps)
 
 
-def counted(description: str, total: int, parts: Iterable[Part]) -> Iterator[Part]:
+def counted(description: str, total: int | None, parts: Iterable[Part]) -> Iterator[Part]:
     """Yield `parts`, advancing a bar by the length of each."""
     with bar(description, total) as advance:
         for part in parts:

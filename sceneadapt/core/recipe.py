@@ -11,7 +11,7 @@ import yaml
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Frozen
+from sceneadapt.core.pixels import Frozen, Nodata
 from sceneadapt.core.stopping import DEFAULT_ACCURACY_DROP
 from sceneadapt.errors import SettingError
 
@@ -36,7 +36,9 @@ class Recipe(Frozen):
     weights: str | None = None
     groups: str | None = None
 
-    bands: tuple[Count, ...] | None = Field(None, min_length=1)
+    bands: tuple[Count, ...] | None = Field(None, min_length=1, max_length=1024)
+    nodata: Nodata | None = None
+    ground_metres: Positive | None = None
     size: int | None = Field(None, ge=8, le=2048)
     width: float | None = Field(None, gt=0, le=8)
     batch_norm: bool | None = None
@@ -47,13 +49,13 @@ class Recipe(Frozen):
     augment: bool = True
     balance: bool = True
     initial_deviation: Positive | None = None
-    epochs: Count | None = None
-    steps: Count | None = None
+    epochs: Count | None = Field(None, le=10_000)
+    steps: Count | None = Field(None, le=100_000_000)
     validate_every: Count | None = None
     keep_best: bool = False
     batch_size: int = Field(32, ge=1, le=65536)
     optimizer: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: tuple[Positive, ...] | None = Field(None, min_length=1)
+    learning_rate: tuple[Positive, ...] | None = Field(None, min_length=1, max_length=32)
     momentum: float = Field(0.9, ge=0, lt=1)
     weight_decay: Share | None = None
     schedule: Literal["one-cycle", "step", "constant"] = "one-cycle"
@@ -77,6 +79,11 @@ class Recipe(Frozen):
             return value.replace(":", ",").replace("/", ",").split(",")
         return [value] if isinstance(value, int | float | str) else value
 
+    @field_validator("ground_metres", mode="before")
+    @classmethod
+    def _with_or_without_unit(cls, value: object) -> object:
+        return value.casefold().removesuffix("m").strip() if isinstance(value, str) else value
+
     @field_validator(*_PATHS, mode="before")
     @classmethod
     def _absolute(cls, value: object) -> object:
@@ -99,9 +106,9 @@ class _Loader(yaml.BaseLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         settings: dict[Any, Any] = {}
         for key_node, value_node in node.value:
-            key = (
-                str(self.construct_object(key_node)).casefold().replace("-", "_").replace(" ", "_")
-            )
+            if not isinstance(key_node, yaml.ScalarNode):  # Nested aliases can stand for gigabytes.
+                raise yaml.YAMLError(f"the key on line {key_node.start_mark.line + 1} is no name")
+            key = key_node.value.casefold().replace("-", "_").replace(" ", "_")
             if key in settings:
                 raise yaml.YAMLError(f"{key} is given again on line {key_node.start_mark.line + 1}")
             settings[key] = self.construct_object(value_node, deep=True)
@@ -120,7 +127,7 @@ def make_recipe(base: PathLike | Mapping[str, Any] | Recipe | None, **settings: 
         return Recipe.model_validate({**(base or {}), **given})
     except ValidationError as error:
         problems = [
-            ("" if one["loc"][0] in given else where) + _explain(one) for one in error.errors()
+            ("" if one["loc"][0] in given else where) + _explain(one) for one in error.errors()[:20]
         ]
         raise SettingError("\n".join(problems)) from error
 

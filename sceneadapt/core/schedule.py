@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 from sceneadapt.core.recipe import Recipe
+from sceneadapt.errors import SettingError
 
+MAX_VALIDATIONS = 20_000
 _WARM_UP = 0.15  # Of a one-cycle schedule's steps.
 _FIRST_SHARE = 1 / 25  # Of its peak rate.
 
@@ -43,6 +45,10 @@ def make_schedule(recipe: Recipe, images: int) -> Schedule:
     """Return a recipe's schedule for this many training images."""
     epoch = math.ceil(images / recipe.batch_size)
     total = recipe.steps or (recipe.epochs or 1) * epoch
-    return Schedule(
-        total, recipe.validate_every or epoch, epoch, recipe.schedule, recipe.decay_every
-    )
+    length = recipe.validate_every or epoch
+    if total > MAX_VALIDATIONS * length:
+        raise SettingError(
+            f"{total:,} steps with a validation every {length:,} are over the limit of "
+            f"{MAX_VALIDATIONS:,} validations. Raise validate_every."
+        )
+    return Schedule(total, length, epoch, recipe.schedule, recipe.decay_every)

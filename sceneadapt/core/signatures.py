@@ -15,11 +15,6 @@ UNREADABLE = "unreadable"  # The `exit` of an image that could not be decoded.
 SERVER_BATCH = 32  # The most images in one request to a server that batches.
 
 
-def takes_pictures(pixels: Pixels) -> bool:
-    """Whether this model's images are 8-bit RGB."""
-    return pixels.source_bands == 3 and pixels.dtype == "uint8"
-
-
 def takes_encoded(pixels: Pixels) -> bool:
     """Whether a format that TensorFlow decodes can hold this model's images."""
     return pixels.source_bands == 3 and pixels.dtype in ("uint8", "uint16")
@@ -38,7 +33,12 @@ def read_answers(spec: Spec, outputs: Mapping[str, Any]) -> tuple[np.ndarray, np
     Raises:
         ValueError: They are not the outputs of a model with this spec.
     """
-    exits = np.array([(UNREADABLE, *spec.exit_names).index(name) - 1 for name in outputs["exit"]])
+    exits = np.array(
+        [
+            -1 if name in (UNREADABLE, "") else spec.exit_names.index(name)
+            for name in outputs["exit"]
+        ]
+    )
     probabilities = np.array(outputs["probabilities"], np.float32)
     if probabilities.shape != (len(exits), len(spec.classes)):
         raise ValueError("the probabilities are of other classes")

@@ -25,11 +25,14 @@ class Calibration(Frozen):
         images: The number of validation images.
         harms: For each image that the last exit got right and an earlier one would have got
             wrong, the confidence of that wrong answer. Highest first.
+        floors: For each early exit, the lowest confidence at which it was right. Nothing is known
+            of its answers below that, however easy the validation split was.
         max_accuracy_drop: The budget in points that applies unless the user gives another.
     """
 
     images: int = 0
     harms: tuple[float, ...] = ()
+    floors: tuple[float, ...] = ()
     max_accuracy_drop: float = DEFAULT_ACCURACY_DROP
 
     def threshold(self, max_accuracy_drop: float | None = None, early_exit: bool = True) -> float:
@@ -46,6 +49,13 @@ class Calibration(Frozen):
             return NEVER
         return self.harms[allowed] if allowed < len(self.harms) else 0.0
 
+    def thresholds(
+        self, max_accuracy_drop: float | None = None, early_exit: bool = True
+    ) -> tuple[float, ...]:
+        """Return that confidence for each early exit, which is never below the exit's floor."""
+        threshold = self.threshold(max_accuracy_drop, early_exit)
+        return tuple(max(threshold, floor) for floor in self.floors)
+
 
 def require_budget(points: float | None) -> None:
     """Refuse a budget that is not a number of percentage points."""
@@ -56,7 +66,12 @@ def require_budget(points: float | None) -> None:
 
 
 def answers(
-    spec: Spec, index: int, probabilities: Any, route: Any, threshold: float, xp: ModuleType = np
+    spec: Spec,
+    index: int,
+    probabilities: Any,
+    route: Any,
+    threshold: tuple[float, ...],
+    xp: ModuleType = np,
 ) -> Any:
     """Return which of the images that reached exit `index` it answers, as bool `[n]`.
 
@@ -74,7 +89,7 @@ def answers(
     confidence = xp.max(probabilities, axis=1)
     if index == len(spec.exits) - 1:
         return xp.ones_like(confidence, dtype="bool")
-    return confidence > threshold
+    return confidence > threshold[index]
 
 
 def placing(spec: Spec, index: int) -> np.ndarray:

@@ -4,22 +4,23 @@ All that is unfinished lies in the run's `checkpoints` folder. Results are made 
 renamed `ready` once they are whole, and `moving` once an earlier run's are out of their way.
 """
 
-import errno
 import itertools
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from sceneadapt.core import progress
 from sceneadapt.core.folder import CARD, MODEL_IN_RUN
+from sceneadapt.core.frameworks import NO_ROOM
 from sceneadapt.core.identity import Identity
+from sceneadapt.core.migrations import migrate_identity
 from sceneadapt.core.outputs import flush_to_disk, require_writable
 from sceneadapt.core.runs import CHECKPOINTS, IDENTITY, LAST_GOOD, RESULTS
-from sceneadapt.errors import OutputError
+from sceneadapt.errors import NoRoomError, OutputError, warn
 
 CHECKPOINT_SUFFIX = ".safetensors"
 
@@ -108,9 +109,10 @@ class RunFolder:
             # With nothing to resume, a corrected command should not need --overwrite.
             if not any(self.checkpoints.glob(f"*{CHECKPOINT_SUFFIX}")) and self.draft.exists():
                 self._discard()
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise OutputError(
-                    f"Cannot write in {self.out}: {error.strerror}. Make room, and the same "
+            cause = error.__cause__ if isinstance(error, NoRoomError) else error
+            if isinstance(cause, OSError) and cause.errno in NO_ROOM:
+                raise NoRoomError(
+                    f"Cannot write in {self.out}: {cause.strerror}. Make room, and the same "
                     "command carries on."
                 ) from error
             raise
@@ -131,9 +133,9 @@ class RunFolder:
 
     def _same(self, identity: Identity, folder: Path, kind: str, overwrite: bool) -> bool:
         try:
-            stored = Identity.model_validate_json((folder / IDENTITY).read_bytes())
+            stored = Identity(**migrate_identity(json.loads((folder / IDENTITY).read_bytes())))
             changes = identity.changes_since(stored)
-        except (FileNotFoundError, ValidationError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
             changes = [f"{folder / IDENTITY} is missing or damaged"]
         if changes and not overwrite:
             raise OutputError(
@@ -162,7 +164,7 @@ class RunFolder:
         if path.exists():
             names = (f"{'your-' * count}{path.name}" for count in itertools.count(1))
             kept = path.rename(next(self.out / n for n in names if not (self.out / n).exists()))
-            progress.remark(f"Your {path} is now {kept}")
+            warn(f"Your {path} is now {kept}.")
 
     def _retire(self, path: Path) -> None:
         if path.exists():

@@ -76,7 +76,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         try:
             for item in items:
                 pending.append(pool.submit(work, item))
-                if len(pending) > 2 * cores:
+                while pending and (pending[0].done() or len(pending) > 2 * cores):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

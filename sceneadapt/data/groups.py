@@ -8,7 +8,7 @@ from sceneadapt.data.scenes import class_key
 from sceneadapt.data.tables import read_table
 from sceneadapt.errors import DataError, listed
 
-_ALIASES = {"label": "class", "name": "class", "complexity": "level", "group": "level"}
+_ALIASES = {"class": ("label", "name"), "level": ("complexity", "group")}
 _SPELLINGS = {"mid": "middle", "medium": "middle"}
 
 

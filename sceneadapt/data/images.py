@@ -1,157 +1,144 @@
-"""The one image reader: from a file or an array to what a model takes."""
+"""The one image reader: from a scene to what a model takes."""
 
-from dataclasses import replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Pixels, Reading, shrinking_steps
+from sceneadapt.core.pixels import NO_GUESS, Pixels, Reading, shrinking_steps
+from sceneadapt.data.bands import choose_bands
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.decoding import decode
+from sceneadapt.data.ground import scale_mismatch
+from sceneadapt.data.nodata import find_missing, is_empty, mark_gaps
+from sceneadapt.data.scenes import Scene
+from sceneadapt.data.units import Conversion, choose_conversion
 from sceneadapt.errors import ImageError
 
-Image = PathLike | np.ndarray
 AS_TRAINED = Reading()
+_STRIP_VALUES = 2**24  # A larger scene is converted and narrowed a strip at a time.
 
 
-def read_image(image: Image, pixels: Pixels, reading: Reading = AS_TRAINED) -> np.ndarray:
-    """Return an image as `pixels.shape` in `pixels.array_dtype`, not yet normalised.
+@dataclass(frozen=True)
+class Batch:
+    """Some scenes as a model takes them.
 
-    Args:
-        image: A path, or an array of `[height, width, bands]` or `[height, width]`.
-        pixels: What the model expects.
-        reading: The user's choice of bands and range.
+    Attributes:
+        pixels: `[n, size, size, bands]` of the scenes that can be classified, not yet normalised.
+        rows: The place of each of those among all the scenes.
+        empty: The places of those that have no data.
+        failures: By place, why each other scene cannot be used.
     """
-    values, _ = conform(open_image(image, pixels.size), pixels, reading)
-    return resize(values, pixels.size)
+
+    pixels: np.ndarray
+    rows: list[int]
+    empty: list[int]
+    failures: dict[int, str]
 
 
-def open_image(image: Image, needed: int | None = None) -> Decoded:
-    """Return a file as `decode` does, or an array in the same form."""
-    return _from_array(image) if isinstance(image, np.ndarray) else decode(image, needed)
+def read_batch(scenes: Sequence[Scene], input_spec: Pixels, reading: Reading) -> Batch:
+    """Read scenes for a model. One that cannot be used loses no other."""
+    pixels = np.empty((len(scenes), *input_spec.shape), input_spec.array_dtype)
+    rows: list[int] = []
+    empty, failures = [], {}
+    for row, scene in enumerate(scenes):
+        try:
+            values, gaps = conform(decode(scene, input_spec.size), input_spec, reading)
+        except ImageError as error:
+            failures[row] = str(error)
+            continue
+        if is_empty(gaps):
+            empty.append(row)
+        else:
+            pixels[len(rows)] = resize(values, input_spec.size)
+            rows.append(row)
+    return Batch(pixels[: len(rows)], rows, empty, failures)
 
 
-def _from_array(array: np.ndarray) -> Decoded:
-    name = f"An array of shape {array.shape}"
-    if array.ndim not in (2, 3) or not array.size or array.dtype.kind not in "uif":
-        raise ImageError(f"{name} and type {array.dtype} is not [height, width, bands] of numbers.")
-    values = np.atleast_3d(np.ma.getdata(array))
-    masked = None
-    if np.ma.is_masked(array):
-        masked = np.asarray(np.atleast_3d(np.ma.getmaskarray(array)).all(-1))
-    # Keras and NumPy hand 8-bit pictures on in wider types.
-    widened = array.dtype.name in ("int32", "int64", "float32", "float64")
-    return Decoded(name, values, alpha=values.shape[-1] in (2, 4), masked=masked, widened=widened)
+def read_image(scene: Scene, input_spec: Pixels, reading: Reading = AS_TRAINED) -> np.ndarray:
+    """Return a scene as `input_spec.shape` in `input_spec.array_dtype`, not yet normalised."""
+    values, _ = conform(decode(scene, input_spec.size), input_spec, reading)
+    return resize(values, input_spec.size)
 
 
 def conform(
-    decoded: Decoded, pixels: Pixels, reading: Reading = AS_TRAINED
+    decoded: Decoded, input_spec: Pixels, reading: Reading = AS_TRAINED
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Choose the model's bands, check their range and put the mean in place of missing values.
+    """Choose the model's bands, convert their units and put the mean in place of missing values.
 
     Returns:
-        The values as `[height, width, bands]` in `pixels.array_dtype`, and bool `[height, width]`
-        that is true where there was no data, or None if nothing was missing.
+        The values as `[height, width, bands]` in `input_spec.array_dtype`, and bool
+        `[height, width]` that is true where there was no data, or None if nothing was missing.
+        A very large scene that needs converting comes back narrower.
+
+    Raises:
+        ImageError: The image's bands, units or ground scale do not fit the model.
     """
-    bands, alpha = _choose_bands(decoded, pixels, reading)
-    values = decoded.values
-    if bands != tuple(range(1, values.shape[-1] + 1)):
-        values = values[..., np.subtract(bands, 1)]
-    if decoded.nodata is None and pixels.nodata is not None:
-        decoded = replace(decoded, nodata=pixels.nodata)
-    missing = find_missing(decoded, values, alpha, pixels.dtype)
-    if reading.value_range:
-        (low, high), (new_low, new_high) = reading.value_range, pixels.value_range
-        values = (np.clip(values.astype("float32"), low, high) - low) / (high - low)
-        values = values * (new_high - new_low) + new_low
-    elif values.dtype != np.uint8 or pixels.dtype != "uint8":
-        _require_range(decoded, values.ravel() if missing is None else values[~missing], pixels)
-    if missing is not None:
-        values = np.where(missing, np.array(pixels.mean, "float32"), values)
-    if pixels.dtype == "uint8" and values.dtype != np.uint8:
-        values = np.rint(values)
-    empty = None if missing is None else np.asarray(missing.all(-1))
-    return np.ascontiguousarray(values, pixels.array_dtype), empty
+    _require_bands_last(decoded, input_spec)
+    if decoded.place and input_spec.ground_metres and not reading.any_scale:
+        _require_scale(decoded, input_spec)
+    decoded = decoded.select(choose_bands(decoded, input_spec, reading))
+    decoded = mark_missing(decoded, input_spec, reading)
+    conversion = choose_conversion(decoded, input_spec, reading)
+    height, width, bands = decoded.values.shape
+    plain = decoded.values.dtype == np.uint8 and decoded.masked is None and not decoded.nodata
+    if decoded.values.size <= _STRIP_VALUES or (plain and not conversion):
+        return _convert(decoded, conversion, input_spec)
+    step = math.ceil(_STRIP_VALUES / (width * bands))
+    narrow = input_spec.size if width >= 2 * input_spec.size else width
+    parts, gaps = [], np.zeros((height, width), bool)
+    for rows in (slice(top, top + step) for top in range(0, height, step)):
+        values, missing = _convert(decoded.crop(rows), conversion, input_spec)
+        parts.append(_resampled(values, len(values), narrow, cv2.INTER_AREA))
+        gaps[rows] = False if missing is None else missing
+    return np.vstack(parts), gaps
 
 
-def find_missing(
-    decoded: Decoded, values: np.ndarray, alpha: bool, stored_as: str = ""
-) -> np.ndarray | None:
-    """Return which of `values`, some bands of `decoded`, are no measurement; None if all are.
-
-    `stored_as` is the type that values in a widened array came from.
-    """
-    marks = []
-    if values.dtype.kind == "f":
-        # Float rasters often mark gaps with the type's extreme and do not declare it.
-        marks.append(~(np.abs(values) < np.float32(1e30)))
-    if decoded.nodata is not None:
-        equal = values == decoded.nodata
-        # In unsigned data nodata is also a real level, such as the red of dark water.
-        unsigned = values.dtype.kind == "u" or (decoded.widened and stored_as.startswith("u"))
-        marks.append(equal.all(-1, keepdims=True) if unsigned else equal)
-    if decoded.masked is not None:
-        marks.append(decoded.masked[..., None])
-    if alpha:
-        marks.append(decoded.values[..., -1:] == 0)
-    if not any(mark.any() for mark in marks):
-        return None
-    return np.logical_or.reduce([np.broadcast_to(mark, values.shape) for mark in marks])
-
-
-def _choose_bands(
-    decoded: Decoded, pixels: Pixels, reading: Reading
-) -> tuple[tuple[int, ...], bool]:
-    """Return the bands to read, counted from 1, and whether the last band is alpha."""
-    stored = decoded.values.shape[-1]
-    measured = stored in reading.bands if reading.bands else stored == pixels.source_bands
-    alpha = not measured and decoded.has_alpha()
-    count = stored - alpha
-    if reading.bands:
-        if max(reading.bands) > count:
-            raise ImageError(
-                f"{decoded.name} has {count} bands, but --bands asks for band {max(reading.bands)}."
-            )
-        return reading.bands, alpha
-    if count == pixels.source_bands:
-        return pixels.bands, alpha
-    if count == 1 and pixels.source_bands == 3:
-        return (1,) * len(pixels.bands), alpha
-    wanted = len(pixels.bands)
-    if count < wanted:
-        remedy = "Give it images like those that it was trained on."
-    else:
-        example = (4, 3, 2) if wanted == 3 and count > 4 else range(1, wanted + 1)
-        remedy = f"Choose {wanted} with --bands, for example --bands {','.join(map(str, example))}."
-    raise ImageError(
-        f"{decoded.name} has {count} bands, but this model was trained on images with "
-        f"{pixels.source_bands}. {remedy}"
-    )
-
-
-def _require_range(decoded: Decoded, present: np.ndarray, pixels: Pixels) -> None:
-    """Refuse values in other units than the model's, which would give confident nonsense."""
-    if not present.size:
-        return
-    low, high = float(present.min()), float(present.max())
-    model_low, model_high = pixels.value_range
-    dtype = decoded.values.dtype.name
-    if pixels.dtype == "uint8":
-        fits = decoded.widened and 0 <= low <= high <= 255 and not 0 < high <= 2
-    else:
-        span = model_high - model_low
-        too_far = not model_low - 10 * span <= present.mean(dtype=float) <= model_high + 10 * span
-        # A dark image in the model's own type is only dark, unless it looks like reflectance.
-        other_units = dtype != pixels.dtype or (dtype.startswith("float") and high <= 2)
-        too_narrow = other_units and 0 < max(high, -low) < span / 500
-        fits = dtype != "uint8" and not too_narrow and not too_far
-    if not fits:
+def _require_bands_last(decoded: Decoded, input_spec: Pixels) -> None:
+    first, second, last = decoded.values.shape
+    expected = 1, input_spec.source_bands, input_spec.source_bands + 1
+    if first < min(second, last) and last not in expected and decoded.name.startswith("An array"):
         raise ImageError(
-            f"{decoded.name} holds {dtype} values from {low:g} to {high:g}, but this model was "
-            f"trained on {pixels.dtype} from {model_low:g} to {model_high:g}. Give the values that "
-            "match those ends with --value-range LOW,HIGH, the same for all images of one source."
+            f"{decoded.name} has its bands first, as rasterio and PyTorch keep them. Transpose it "
+            "to [height, width, bands] with np.moveaxis(array, -3, -1)."
         )
+
+
+def _require_scale(decoded: Decoded, input_spec: Pixels) -> None:
+    height, width = decoded.values.shape[:2]
+    size = decoded.place.pixel_size(height / 2, width / 2) if decoded.place else None
+    side = math.sqrt(height * width)
+    if size and (problem := scale_mismatch(math.sqrt(size[2]) * side, side, input_spec)):
+        raise ImageError(
+            f"{decoded.name} {problem}. Use `sceneadapt map` for a large raster, or pass "
+            "--any-scale to classify it all the same."
+        )
+
+
+def mark_missing(decoded: Decoded, input_spec: Pixels, reading: Reading) -> Decoded:
+    """Return an image in which what the user, or else the model, calls missing is marked so."""
+    if reading.nodata is not None:
+        return mark_gaps(decoded, reading.nodata)
+    if input_spec.nodata is not None and not (decoded.nodata and input_spec.guess_margins):
+        decoded = mark_gaps(decoded, input_spec.nodata)
+    return mark_gaps(decoded, None if input_spec.guess_margins else NO_GUESS)
+
+
+def _convert(
+    decoded: Decoded, conversion: Conversion | None, input_spec: Pixels
+) -> tuple[np.ndarray, np.ndarray | None]:
+    missing, values = find_missing(decoded, input_spec.dtype), decoded.values
+    if conversion:
+        with np.errstate(over="ignore", invalid="ignore"):  # Only in values that are missing.
+            values = conversion(values)
+    if missing is not None:
+        values = np.where(missing, np.array(input_spec.mean, "float32"), values)
+    if input_spec.dtype == "uint8" and values.dtype != np.uint8:
+        values = np.rint(values.clip(0, 255))
+    gaps = None if missing is None else np.asarray(missing.all(-1))
+    return np.ascontiguousarray(values, input_spec.array_dtype), gaps
 
 
 def resize(values: np.ndarray, size: int) -> np.ndarray:

@@ -1,34 +1,163 @@
-"""CSV manifests: `path,label[,split][,group]`."""
+"""Tables that label images: `path,label[,split][,group]`, and the forms that people download."""
 
+import functools
 import os
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sceneadapt.core.outputs import write_csv
-from sceneadapt.data.scenes import SPLITS, Scene, split_named
-from sceneadapt.data.tables import read_table
+from sceneadapt.data.band_files import band_of, join_band_files
+from sceneadapt.data.folders import Walk, is_image, list_folder
+from sceneadapt.data.scenes import SPLITS, Scene, split_in, split_named
+from sceneadapt.data.tables import NoHeaderError, Row, heading_key, read_table
+from sceneadapt.errors import DataError, listed, warn
 
+_LABELS = ("label", "class", "classname", "category", "labelname", "categoryname")
+_LISTS = ("tags", "labels")  # Headings under which a cell may hold several labels.
 _ALIASES = {
-    **dict.fromkeys(("file", "filename", "filepath", "image", "imagepath"), "path"),
-    **dict.fromkeys(("class", "classname", "category"), "label"),
-    **dict.fromkeys(("subset", "partition", "set"), "split"),
+    "path": ("filepath", "imagepath", "filename", "file", "image", "imagename", "imageid", "id"),
+    "label": (*_LABELS, *_LISTS, "classid", "target"),
+    "split": ("subset", "partition", "set"),
 }
+_UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that have no class.
 
 
 def read_manifest(path: Path) -> list[Scene]:
-    """List the scenes of a manifest. Its paths count from its own folder."""
+    """List the scenes of a table. Its paths count from its own folder."""
+    try:
+        rows = read_table(path, ("path", "label"), ("split", "group"), _ALIASES)
+        labels = _names(rows)
+    except NoHeaderError as error:
+        rows, labels = _one_hot(path, error)
     scenes = []
-    folder = os.path.dirname(path)
-    for row in read_table(path, ("path", "label"), ("split", "group"), _ALIASES):
+    for row, label, file in zip(rows, labels, _locate(path, rows), strict=True):
         split = split_named(row["split"]) if row["split"] else ""
         if split is None:
             raise row.error(f"the split is {row['split']!r}. Use one of: {', '.join(SPLITS)}.")
-        file = os.path.join(folder, row["path"].replace("\\", "/"))
-        scenes.append(Scene(file, row["label"], split, row["group"]))
-    return scenes
+        scenes.append(Scene(file, label, split, row["group"]))
+    if unlabelled := [scene.path for scene in scenes if not scene.label]:
+        warn(f"{path} gives no class to {len(unlabelled):,} images: {listed(unlabelled, 3)}.")
+    return _with_band_files([scene for scene in scenes if scene.label])
 
 
 def write_manifest(path: Path, scenes: Iterable[Scene]) -> None:
-    """Write scenes as a manifest with absolute paths."""
-    rows = [(os.path.abspath(s.path), s.label, s.split, s.group) for s in scenes]
+    """Write the scenes that are in a split as a manifest with absolute paths."""
+    rows = [
+        (os.path.abspath(s.path), s.label, s.split, s.group) for s in scenes if s.split in SPLITS
+    ]
     write_csv(path, [("path", "label", "split", "group"), *rows])
+
+
+def _names(rows: Sequence[Row]) -> list[str]:
+    """Return each row's class, by name where the table has both names and numbers."""
+    labels, header = [row["label"] for row in rows], rows[0].header
+    if header.heading("label") in _LISTS:
+        for row in (row for row in rows if re.search(r"[;|, ]", row["label"])):
+            raise row.error(
+                f"{row['label']!r} looks like several labels, and an image can have only one. If "
+                "it is the name of one class, call the column `label`."
+            )
+    for heading in (one for one in header.others if heading_key(one) in _LABELS):
+        other = [row.other(heading) for row in rows]
+        same_classes = (
+            len(set(zip(labels, other, strict=True))) == len(set(labels)) == len(set(other))
+        )
+        if same_classes and all(other) and all(map(str.isdecimal, labels)):
+            labels = other
+        elif not same_classes and header.heading("label") != "label":
+            raise DataError(
+                f"{header.table}: two columns give the label. Call the right one `label`."
+            )
+    return labels
+
+
+def _one_hot(path: Path, no_labels: NoHeaderError) -> tuple[list[Row], list[str]]:
+    """Read a table with a column of 0 and 1 for each class, or else raise `no_labels`."""
+    try:
+        rows = read_table(path, ("path",), ("split", "group"), _ALIASES)
+    except DataError:
+        raise no_labels from None
+    marks = {
+        "0": False,
+        "0.0": False,
+        "false": False,
+        "": False,
+        "1": True,
+        "1.0": True,
+        "true": True,
+    }
+    classes = [
+        heading
+        for heading in rows[0].header.others
+        if all(row.other(heading).casefold() in marks for row in rows)
+    ]
+    labels = []
+    for row in rows if len(classes) > 1 else ():
+        names = [name for name in classes if marks[row.other(name).casefold()]]
+        if len(names) > 1:
+            raise row.error(f"it has the classes {listed(names)}, and an image can have only one.")
+        labels.append(names[0] if names and names[0].casefold() not in _UNLABELLED else "")
+    if not any(labels):
+        raise no_labels
+    return rows, labels
+
+
+def _locate(table: Path, rows: Sequence[Row]) -> list[str]:
+    """Return each row's file. Competitions list bare names, without a folder or a suffix."""
+    folder = os.path.dirname(table)
+    names = [row["path"].replace("\\", "/") for row in rows]
+    given = [os.path.join(folder, name) for name in names]
+    if any(
+        os.path.exists(one) or os.path.isabs(name) for one, name in zip(given, names, strict=True)
+    ):
+        return given
+    found = defaultdict(list)
+    for scene in Walk().scenes_below(folder or os.curdir):
+        name = os.path.basename(scene.path)
+        for key in {name, os.path.splitext(name)[0]}:
+            found[key].append(scene.path)
+    for place, (row, name) in enumerate(zip(rows, names, strict=True)):
+        ending = "/" + os.path.dirname(name) if "/" in name else ""
+        matches = [
+            p for p in found[os.path.basename(name)] if Path(p).parent.as_posix().endswith(ending)
+        ]
+        if len(matches) > 1:
+            split = split_in(row["split"] or table.stem) or SPLITS[0]
+            matches = [
+                p
+                for p in matches
+                if split_in(os.path.relpath(os.path.dirname(p), table.parent)) == split
+            ] or matches
+        if len(matches) > 1:
+            raise row.error(
+                f"{name} could be {listed(matches, 3)}. Give its path, or move one away."
+            )
+        given[place] = matches[0] if matches else given[place]
+    return given
+
+
+def _with_band_files(scenes: Sequence[Scene]) -> list[Scene]:
+    """Join the rows that each name a band of a scene, and fill in those that name it whole."""
+
+    @functools.cache
+    def stacks(folder: str) -> dict[str, Scene]:
+        files = list_folder(folder)[1] if os.path.isdir(folder) else []
+        found = join_band_files(list(filter(is_image, files)))
+        return {key: one for one in found if one.band_files for key in (one.path, *one.band_files)}
+
+    listed_paths, joined = {scene.path for scene in scenes}, []
+    for scene in scenes:
+        path, stack = scene.path.rstrip("/"), None
+        if band_of(path) or "*" in path:
+            stack = stacks(os.path.dirname(path) or os.curdir).get(path)
+            if stack and band_of(path):  # The table may list only some of the bands.
+                stack = join_band_files([one for one in stack.band_files if one in listed_paths])[0]
+        elif os.path.isdir(path):
+            stack = stacks(path).get(path)
+        joined.append(
+            replace(scene, path=stack.path, band_files=stack.band_files) if stack else scene
+        )
+    return joined

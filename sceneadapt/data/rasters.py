@@ -1,41 +1,60 @@
-"""Reading TIFF, GeoTIFF and JPEG 2000 with rasterio, which is imported only when one is met."""
+"""Reading rasters through GDAL, with rasterio, which is imported only when one is met."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sceneadapt.core.outputs import PathLike
-from sceneadapt.data.decoded import Decoded, damaged
+from sceneadapt.core.pixels import RGB
+from sceneadapt.data.bands import are_informative
+from sceneadapt.data.decoded import MAX_BANDS, Decoded, damaged, is_transparency, require_small
+from sceneadapt.data.ground import Place
+from sceneadapt.data.nodata import MARGIN_LEVELS
 from sceneadapt.errors import ImageError
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader
-    from rasterio.windows import Window
 
+CACHE_BYTES = 96 * 2**20  # GDAL's own default is a twentieth of the machine's memory.
 _GDAL_SETTINGS = {
+    "GDAL_CACHEMAX": CACHE_BYTES,
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # Or reading a whole folder would be quadratic.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # Or a truncated JPEG would end in grey.
 }
+_UNNAMED = ("undefined", "gray", "grey", "alpha", "palette")
+_SAMPLED_ROWS = 17
 
 
 @contextmanager
-def open_raster(
-    path: PathLike, driver: str | None = None, cache_megabytes: int | None = None
-) -> Iterator["DatasetReader"]:
-    """Open a local raster with rasterio, turning its errors into `ImageError`."""
+def open_raster(source: PathLike | bytes, name: str = "") -> Iterator["DatasetReader"]:
+    """Open a local or an encoded raster, turning GDAL's errors into `ImageError`."""
     import rasterio
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    cache = {"GDAL_CACHEMAX": cache_megabytes * 2**20} if cache_megabytes else {}
-    with rasterio.Env(**_GDAL_SETTINGS, **cache):
-        with _blaming(path):
-            raster = rasterio.open(Path(path).absolute(), driver=driver)
+    with rasterio.Env(**_GDAL_SETTINGS):
+        if isinstance(source, bytes):
+            with _blaming(name), rasterio.MemoryFile(source) as file, file.open() as raster:
+                yield raster
+            return
+        with _blaming(source):
+            raster = rasterio.open(Path(source).absolute())
         with raster:
             yield raster
+
+
+def is_raster(path: str) -> bool:
+    """Return whether GDAL can open a file as an image."""
+    try:
+        with open_raster(path) as raster:
+            return bool(raster.count)
+    except ImageError:
+        return False
 
 
 @contextmanager
@@ -50,50 +69,109 @@ def _blaming(path: PathLike) -> Iterator[None]:
         raise damaged(path) from error
 
 
-def read_raster(raster: "DatasetReader", window: "Window | None" = None) -> Decoded:
-    """Read all bands of a raster, or of a window of it."""
-    from rasterio.enums import ColorInterp, MaskFlags
-
-    if raster.dtypes[0].startswith("complex"):
-        raise ImageError(f"{raster.name} holds complex numbers. Save their amplitude instead.")
-    shape = (window.height, window.width) if window else raster.shape
-    values = np.empty((*shape, raster.count), np.result_type(*raster.dtypes))
-    nodata, masked = raster.nodata, None
-    with _blaming(raster.name):
-        raster.read(window=window, out=np.moveaxis(values, -1, 0))
-        if raster.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-            masked = raster.read_masks(1, window=window) == 0
-    if raster.colorinterp[0] == ColorInterp.palette:
-        colours = np.array(list(raster.colormap(1).values()), np.uint8)[values[..., 0]]
-        values, masked, nodata = colours[..., :3], colours[..., 3] == 0, None
-    metres = None if window else pixel_metres(raster)
-    return Decoded(
-        raster.name,
-        values,
-        nodata,
-        alpha=raster.colorinterp[-1] == ColorInterp.alpha and values.shape[-1] == raster.count > 1,
-        masked=masked,
-        ground_metres=metres and metres * (values.shape[0] * values.shape[1]) ** 0.5,
-    )
-
-
-def pixel_metres(raster: "DatasetReader", row: int | None = None) -> float | None:
-    """Return the side on the ground of a pixel midway along a row, or None if it is unknown."""
-    from rasterio.warp import transform
-
-    if not raster.crs or not (raster.crs.is_geographic or raster.crs.is_projected):
+def place_of(raster: "DatasetReader") -> Place | None:
+    """Return where a raster lies. Without a transform, GDAL's stand-in of one is no place."""
+    if not raster.crs or raster.transform.is_identity or raster.transform.is_degenerate:
         return None
-    # Map units are not metres in degrees, feet or Web Mercator, so measure on the globe.
-    row = raster.height // 2 if row is None else row
-    middle = raster.xy(np.add(row, (0, 0, 1)), np.add(raster.width // 2, (0, 1, 0)))
-    try:
-        east, north = np.radians(transform(raster.crs, "EPSG:4326", *middle))
-    except Exception:  # Another planet, or off the projection. GDAL's errors have no public class.
-        return None
-    if not np.isfinite([east, north]).all():
-        return None
-    eastward = (east[1:] - east[0] + np.pi) % (2 * np.pi) - np.pi
-    steps = np.array([eastward * np.cos(north[0]), north[1:] - north[0]])
-    # The geometric mean of the WGS 84 ellipsoid's two radii of curvature at this latitude.
-    radius = 6_356_752.3 / (1 - 0.00669438 * np.sin(north[0]) ** 2)
-    return float(radius * abs(np.linalg.det(steps)) ** 0.5) or None
+    return Place(sys.intern(raster.crs.to_wkt()), tuple(raster.transform)[:6])
+
+
+class RasterReader:
+    """Reads a raster whole or by windows. What its bands mean is decided once, for all of it."""
+
+    def __init__(self, raster: "DatasetReader", name: str) -> None:
+        from rasterio.enums import MaskFlags
+
+        if not raster.count:
+            raise ImageError(f"{name} holds data sets, not bands. Save one as a GeoTIFF.")
+        if raster.count > MAX_BANDS:
+            raise ImageError(f"{name} has {raster.count:,} bands, over the limit of {MAX_BANDS:,}.")
+        if raster.dtypes[0].startswith("complex"):
+            raise ImageError(f"{name} holds complex numbers. Save their amplitude instead.")
+        self.raster, self.name = raster, name
+        self.dtype = np.result_type(*raster.dtypes)
+        self._tags = tags = [one.name for one in raster.colorinterp]
+        flags = raster.mask_flag_enums[0]  # A mask of the whole set may come from NODATA_VALUES.
+        self._has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
+        self._palette = raster.colormap(1) if tags[0] == "palette" else None
+        self._meaning = self._describe()
+
+    def _describe(self) -> Decoded:
+        """Return an image of no pixels, with all that the file says of them."""
+        raster, nothing = self.raster, np.empty(0)
+        if self._palette:
+            return Decoded(self.name, nothing, RGB)
+        descriptions = tuple((one or "").strip() for one in raster.descriptions)
+        tags = tuple("" if tag in _UNNAMED else tag for tag in self._tags)
+        described = are_informative(descriptions) or not any(tags)
+        names = descriptions if described else tags
+        units = tuple(zip((one or 1.0 for one in raster.scales), raster.offsets, strict=True))
+        marks = [np.nan if one is None else one for one in raster.nodatavals]
+        return Decoded(
+            self.name,
+            nothing,
+            names if any(names) else (),
+            described or tags[:3] != RGB,
+            units if set(units) != {(1, 0)} and np.isfinite(units).all() else (),
+            () if np.isnan(marks).all() else tuple(marks),
+        )
+
+    @property
+    def _tagged_alpha(self) -> bool:
+        return self._tags[-1] == "alpha" and self.raster.count > 1 and not self._palette
+
+    def read_whole(self) -> Decoded:
+        """Return the raster as one scene."""
+        raster = self.raster
+        require_small(self.name, raster.width, raster.height, raster.count)
+        whole = self.read(slice(0, raster.height), slice(0, raster.width))
+        alpha = self._tagged_alpha and is_transparency(whole.values[..., -1])
+        return replace(whole, alpha=alpha, place=place_of(raster))
+
+    def survey_edges(self) -> None:
+        """Decide from a sample whether the last band is alpha and what the margin may hold.
+
+        Call this before reading windows, which must not each decide for themselves.
+        """
+        raster = self.raster
+        height, width = raster.shape
+        alpha = self._tagged_alpha
+        if alpha:
+            for rows in (_SAMPLED_ROWS, 64 * _SAMPLED_ROWS):
+                with _blaming(self.name):
+                    band = raster.read(
+                        raster.count, out_shape=(min(rows, height), min(width, 4096))
+                    )
+                if band.any():
+                    break
+            alpha = is_transparency(band)
+        edges = [(row, slice(0, width)) for row in (0, height - 1)]
+        for row in np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int).tolist():
+            edges += [(row, slice(column, column + 1)) for column in (0, width - 1)]
+        edge = np.vstack([self.read(slice(row, row + 1), part).values[0] for row, part in edges])
+        edge = edge[:, :-1] if self._tagged_alpha else edge
+        # Black may also fill the holes of a mosaic, where white may be cloud or snow.
+        levels = [one for one in MARGIN_LEVELS if not one or (edge == one).all(axis=1).any()]
+        self._meaning = replace(self._meaning, alpha=alpha, margins=tuple(levels))
+
+    def read(self, rows: slice, columns: slice) -> Decoded:
+        """Return all bands of a window."""
+        raster, window = self.raster, ((rows.start, rows.stop), (columns.start, columns.stop))
+        shape = rows.stop - rows.start, columns.stop - columns.start, raster.count
+        values, masked = np.empty(shape, self.dtype), None
+        with _blaming(self.name):
+            if len(set(raster.dtypes)) == 1:
+                raster.read(window=window, out=np.moveaxis(values, -1, 0))
+            else:
+                for band in raster.indexes:
+                    values[..., band - 1] = raster.read(band, window=window)
+            if self._has_mask:
+                masked = raster.read_masks(1, window=window) == 0
+        if self._palette:
+            indices = values[..., 0]
+            colours = np.array(list(self._palette.values()), np.uint8).take(indices, 0, mode="clip")
+            clear = (colours[..., 3] == 0) | (indices == raster.nodata)
+            if self._tags[-1] == "alpha":
+                clear |= values[..., -1] == 0
+            values, masked = colours[..., :3], clear if masked is None else masked | clear
+        return replace(self._meaning, values=values, masked=masked)

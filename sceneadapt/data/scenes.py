@@ -1,12 +1,18 @@
-"""Labelled scenes, whatever they were listed from."""
+"""Scenes: where an image's pixels are, and its label, whatever it was listed from."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sceneadapt.data.decoded import Decoded
+from sceneadapt.data.ground import Footprint
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+BUFFER = "buffer"  # In no split, because it overlaps a scene of another one on the ground.
 
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
@@ -17,28 +23,46 @@ _SPLIT_SPELLINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """One labelled image.
+    """One image: a file, a file for each band, or something in memory.
 
     Attributes:
-        path: Its file.
-        label: Its class.
+        path: Its file. For band files, their folder or a pattern. Empty for one in memory.
+        label: Its class, if it has one.
         split: One of `SPLITS`, or empty while it has none.
         group: Scenes with the same group stay in one split. May be empty.
-        digest: A 64-bit hash of its pixels, once it has been surveyed.
-        blank: Whether the survey found all of its pixels the same.
+        digest: A 64-bit hash of its pixels. The survey sets this and the next three.
+        fingerprint: Nearly the same for a copy that was saved again, mirrored or turned.
+        footprint: The ground that it covers, if it is georeferenced.
+        blank: Whether all of its pixels are the same.
+        band_files: The file of each band, in order, if it is stored that way.
+        content: An array, an encoded image or a decoded one, to be read in place of a file.
     """
 
-    path: str
-    label: str
+    path: str = ""
+    label: str = ""
     split: str = ""
     group: str = ""
     digest: int = 0
+    fingerprint: bytes = b""
+    footprint: Footprint | None = None
     blank: bool = False
+    band_files: tuple[str, ...] = ()
+    content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files that it is read from."""
+        return self.band_files or ((self.path,) if self.path else ())
 
 
 def split_named(name: str) -> str | None:
     """Return the split that `name` spells, or None."""
     return _SPLIT_SPELLINGS.get(name.strip().casefold())
+
+
+def split_in(name: str) -> str | None:
+    """Return the split that a word of a longer name spells, as in `train-jpg`, or None."""
+    return next(filter(None, map(split_named, re.split(r"[\W_\d]+", name))), None)
 
 
 def class_names(scenes: Iterable[Scene]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""From whatever the user gave as DATA to a list of scenes."""
+"""From whatever the user gave as DATA to a list of labelled scenes."""
 
 import os
 from dataclasses import replace
@@ -7,24 +7,32 @@ from pathlib import Path
 from sceneadapt.core.outputs import PathLike
 from sceneadapt.data import tfds
 from sceneadapt.data.decoding import SUFFIXES
-from sceneadapt.data.folders import read_folders
+from sceneadapt.data.folders import ARCHIVES, Walk, suffix_of
+from sceneadapt.data.layouts import read_folder
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.data.scenes import Scene, usual_spellings
 from sceneadapt.errors import DataError
 
+MAX_CLASSES = 5000
 
-def list_scenes(data: PathLike) -> list[Scene]:
-    """List the scenes of a folder, a manifest or `tfds:NAME` without opening any image.
 
-    The order is by path, so that the order of a manifest's rows changes no result.
+def list_scenes(data: PathLike, walk: Walk | None = None) -> list[Scene]:
+    """List the scenes of a folder, a manifest or `tfds:NAME` without decoding any image.
+
+    The order is by path, so that the order of a manifest's rows changes no result. Files that are
+    passed over are kept in `walk`, or draw a warning if there is none.
     """
     name = os.fspath(data)
     path = (
         tfds.unpack(name.removeprefix(tfds.PREFIX)) if name.startswith(tfds.PREFIX) else Path(data)
     )
     if path.is_dir():
-        scenes = read_folders(path)
-    elif path.is_file() and path.suffix.casefold() not in SUFFIXES:
+        scenes = read_folder(str(path), own := walk or Walk())
+        if not walk:
+            own.report()
+    elif path.is_file() and suffix_of(name) in ARCHIVES:
+        raise DataError(f"{data} is an archive. Unpack it, and give the folder.")
+    elif path.is_file() and suffix_of(name) not in SUFFIXES:
         scenes = read_manifest(path)
     else:
         raise DataError(
@@ -34,5 +42,10 @@ def list_scenes(data: PathLike) -> list[Scene]:
     usual = usual_spellings(scene.label for scene in scenes)
     if garbled := [name for name in usual if name.encode(errors="ignore").decode() != name]:
         raise DataError(f"The class folder {garbled[0]!a} is not named in UTF-8. Rename it.")
+    if (count := len(set(usual.values()))) > MAX_CLASSES:
+        raise DataError(
+            f"{data} has {count:,} classes, over the limit of {MAX_CLASSES:,}. Check that its "
+            "labels are classes, and not the names of images."
+        )
     scenes = [s if usual[s.label] == s.label else replace(s, label=usual[s.label]) for s in scenes]
     return sorted(dict.fromkeys(scenes), key=lambda scene: (scene.path, scene.label, scene.split))

@@ -1,33 +1,39 @@
 """Dividing scenes between training, validation and test."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_names
-from sceneadapt.errors import DataError, listed
+from sceneadapt.data.blocks import clear_overlaps, find_blocks
+from sceneadapt.data.copies import connected
+from sceneadapt.data.scenes import BUFFER, SPLITS, TEST, TRAIN, VALIDATION, Scene, class_names
+from sceneadapt.errors import DataError, listed, warn
+
+Unit = list[int]  # Scenes that must share a split.
 
 
 def complete_splits(
     scenes: Sequence[Scene],
+    copies: Sequence[int],
     shares: Sequence[float],
     seed: int,
-    earlier: Mapping[str, set[int]] | None = None,
+    earlier: Sequence[str] | None = None,
 ) -> list[Scene]:
     """Give every surveyed scene a split, keeping those that the user gave.
 
     Scenes without one are dealt, class by class, to training and to whichever other splits the
-    user left empty. Validation comes out of training if it would otherwise be empty. A group, and
-    copies of one image, are dealt as one.
+    user left empty. Validation comes out of training if it would otherwise be empty. A group,
+    copies of one image, and a block of georeferenced scenes without a group are dealt as one.
 
     Args:
-        scenes: With their digests.
+        scenes: With their digests and footprints.
+        copies: A number for each that only its copies share.
         shares: The weights of train, validation and test.
         seed: Decides the deal.
-        earlier: The digests in each split of a model that training starts from. Those images are
-            dealt to the same split again, so that none it learned from becomes a test image.
+        earlier: Each scene's split in a model that training starts from. It is dealt to the same
+            one again, so that none that the model learned from becomes a test image.
     """
     given = {scene.split for scene in scenes}
     wanted = {
@@ -35,69 +41,66 @@ def complete_splits(
         VALIDATION: 0 if VALIDATION in given else shares[1],
         TEST: 0 if given - {""} else shares[2],
     }
+    wanted = {split: share for split, share in wanted.items() if share}
     free = {""} if VALIDATION in given else {"", TRAIN}
-    classes = {name: index for index, name in enumerate(class_names(scenes))}
     splits = [scene.split for scene in scenes]
-    units = []
-    for unit in _units(scenes):
+    loose = [split in free for split in splits]
+    # Scenes that an earlier model placed stay where they were, whatever lies beside them.
+    blocked = [
+        i
+        for i, s in enumerate(scenes)
+        if loose[i] and not s.group and not (earlier and earlier[i] in wanted)
+    ]
+    found = find_blocks([scenes[i] for i in blocked])
+    blocks = {i: block for i, block in zip(blocked, found, strict=True) if block}
+    units, pinned = [], []
+    for unit in _units(scenes, copies, blocks):
         _require_one_split_a_group([scenes[i] for i in unit])
-        loose = [i for i in unit if splits[i] in free]
-        if fixed := [splits[i] for i in unit if splits[i] not in free]:
-            for i in loose:
+        if fixed := [splits[i] for i in unit if not loose[i]]:
+            for i in unit:
                 splits[i] = splits[i] or fixed[0]
         else:
             units.append(unit)
-    counts = [
-        np.bincount([classes[scenes[i].label] for i in unit], minlength=len(classes))
-        for unit in units
-    ]
-    homes = {
-        digest: SPLITS.index(name)
-        for name in reversed(SPLITS)
-        if earlier and wanted[name]
-        for digest in earlier[name]
-    }
-    pinned = [
-        min((homes[scenes[i].digest] for i in unit if scenes[i].digest in homes), default=None)
-        for unit in units
-    ]
-    dealt = _deal(counts, pinned, np.array(list(wanted.values())), seed)
+            before = {earlier[i] for i in unit} if earlier else set()
+            pinned.append(next((split for split in wanted if split in before), None))
+    labels = [[scenes[i].label for i in unit] for unit in units]
+    dealt = _deal(labels, pinned, wanted, seed)
     for unit, split in zip(units, dealt, strict=True):
         for i in unit:
-            splits[i] = SPLITS[split]
-    return [replace(scene, split=split) for scene, split in zip(scenes, splits, strict=True)]
+            splits[i] = split
+    if TEST in wanted and TEST not in splits and VALIDATION in splits:
+        warn(f"There is no test split. {_too_few(len(units))}")
+    scenes = [
+        s if s.split == split else replace(s, split=split)
+        for s, split in zip(scenes, splits, strict=True)
+    ]
+    return clear_overlaps(scenes, [i in blocks for i in range(len(scenes))]) if blocks else scenes
 
 
-def _units(scenes: Sequence[Scene]) -> list[list[int]]:
-    """Return the sets of scenes joined by a group or a digest, in an order that ignores paths."""
-    parent = list(range(len(scenes)))
+def _units(
+    scenes: Sequence[Scene], copies: Sequence[int], blocks: dict[int, tuple[int, ...]]
+) -> list[Unit]:
+    """Return the sets of scenes that must share a split, in an order that ignores their paths."""
 
-    def root(i: int) -> int:
-        while parent[i] != i:
-            parent[i] = parent[parent[i]]
-            i = parent[i]
-        return i
+    def links() -> Iterator[tuple[int, int]]:
+        first: dict[Hashable, int] = {}
+        for i, scene in enumerate(scenes):
+            # Every area may have a blank tile, and those must not tie all the areas into one.
+            tied = not (scene.blank and (scene.group or i in blocks))
+            for key in (copies[i] if tied else None, scene.group or blocks.get(i)):
+                if key is not None:
+                    yield i, first.setdefault(key, i)
 
-    first: dict[object, int] = {}
-    for i, scene in enumerate(scenes):
-        # Every scene may have a blank tile, and those must not tie all the groups into one.
-        digest = 0 if scene.blank and scene.group else scene.digest
-        for key in filter(None, (digest, scene.group)):
-            parent[root(i)] = root(first.setdefault(key, i))
-    units = defaultdict(list)
+    numbers, units = connected(len(scenes), links()), defaultdict(list)
     for i in sorted(range(len(scenes)), key=lambda i: scenes[i].digest):
-        units[root(i)].append(i)
+        units[numbers[i]].append(i)
     return list(units.values())
 
 
 def _require_one_split_a_group(unit: Sequence[Scene]) -> None:
     splits: dict[str, str] = {}
-    for scene in unit:
-        if (
-            scene.group
-            and scene.split
-            and splits.setdefault(scene.group, scene.split) != scene.split
-        ):
+    for scene in (scene for scene in unit if scene.group and scene.split):
+        if splits.setdefault(scene.group, scene.split) != scene.split:
             raise DataError(
                 f"The group {scene.group!r} has scenes in both {splits[scene.group]} and "
                 f"{scene.split}. Keep a group in one split, or drop the split or the group column."
@@ -105,35 +108,58 @@ def _require_one_split_a_group(unit: Sequence[Scene]) -> None:
 
 
 def _deal(
-    counts: list[np.ndarray], pinned: list[int | None], shares: np.ndarray, seed: int
-) -> list[int]:
-    """Return a split for each unit, given its count in each class: pinned units, then large
-    ones, each to the split that is furthest below its share of the unit's classes."""
-    order = np.random.default_rng(seed).permutation(len(counts))
-    dealt = [0] * len(counts)
-    if not counts:
-        return dealt
-    held = np.zeros((len(shares), len(counts[0])))
-    open_splits = np.flatnonzero(shares)
-    for unit in sorted(order, key=lambda unit: (pinned[unit] is None, -counts[unit].sum())):
-        fullness = held[open_splits] @ (counts[unit] / counts[unit].sum()) / shares[open_splits]
-        if pinned[unit] is not None:
-            dealt[unit] = pinned[unit]
-        elif held[0, counts[unit] > 0].all():  # Otherwise training needs it for a class it lacks.
-            dealt[unit] = int(open_splits[fullness.argmin()])
-        held[dealt[unit]] += counts[unit]
+    units: list[list[str]], pinned: list[str | None], shares: dict[str, float], seed: int
+) -> list[str]:
+    """Return a split for each unit, given as its scenes' labels: pinned units, then large ones,
+    each to the split that is furthest below its share of the unit's classes."""
+    order = np.random.default_rng(seed).permutation(len(units)).tolist()
+    order.sort(key=lambda unit: (pinned[unit] is None, -len(units[unit])))
+    dealt = [TRAIN] * len(units)
+    held: dict[str, Counter[str]] = {split: Counter() for split in SPLITS}
+    for unit in order:
+        counts = Counter(units[unit])
+        if split := pinned[unit]:
+            dealt[unit] = split
+        elif all(held[TRAIN][name] for name in counts):  # Otherwise training needs it.
+            fullness = {
+                split: sum(held[split][name] * count for name, count in counts.items()) / share
+                for split, share in shares.items()
+            }
+            dealt[unit] = min(fullness, key=fullness.__getitem__)
+        held[dealt[unit]].update(counts)
+    # With few units, a split may have got none while training has some that it can spare.
+    for split in (split for split in shares if not held[split]):
+        for unit in reversed(order):
+            counts = Counter(units[unit])
+            spare = all(held[TRAIN][name] > count for name, count in counts.items())
+            if pinned[unit] is None and (
+                spare if dealt[unit] == TRAIN else dealt.count(dealt[unit]) > 1
+            ):
+                held[dealt[unit]].subtract(counts)
+                dealt[unit] = split
+                break
     return dealt
+
+
+def _too_few(units: int | None = None) -> str:
+    count = f"There are only {units} such sets, and training" if units else "Training"
+    return (
+        "Copies of an image, scenes of one group and georeferenced scenes of one place stay "
+        f"together. {count} needs some of every class. Add images from other groups or places, or "
+        "give the splits in a manifest."
+    )
 
 
 def require_trainable(scenes: Sequence[Scene]) -> None:
     """Refuse split scenes that no model could be trained and calibrated on."""
     if untrained := set(class_names(scenes)) - {s.label for s in scenes if s.split == TRAIN}:
+        overlap = " that lie clear of the other splits" * any(s.split == BUFFER for s in scenes)
         raise DataError(
-            f"The training split has no images of {listed(sorted(untrained))}. "
+            f"The training split has no images of {listed(sorted(untrained))}{overlap}. "
             "Add some, or remove those classes."
         )
     if not any(scene.split == VALIDATION for scene in scenes):
         raise DataError(
-            "There are too few distinct images or groups to set any aside for validation. "
-            "Give each class at least two; twenty or more make a useful model."
+            f"There are too few distinct images to set any aside for validation. {_too_few()} "
+            "Twenty or more a class make a useful model."
         )

@@ -1,18 +1,28 @@
 """One pass over a set's files before any long work: what they hold, and which are bad."""
 
+import functools
 import hashlib
 import itertools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from sceneadapt.core import progress
+from sceneadapt.core.pixels import RGB, Nodata
 from sceneadapt.core.workers import chunked, in_parallel
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.decoding import decode
+from sceneadapt.data.fingerprints import fingerprint
+from sceneadapt.data.ground import Place
+from sceneadapt.data.nodata import EMPTY_SHARE, find_missing, mark_gaps
+from sceneadapt.data.rasters import open_raster, place_of
 from sceneadapt.data.scenes import Scene
-from sceneadapt.errors import ImageError, require_no_problems
+from sceneadapt.errors import ImageError, listed, require_no_problems, warn
+
+_DETAIL = 512  # A larger scene is thinned to about this side, to find its gaps and fingerprint.
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,50 +38,108 @@ class Layout:
     bands: int
     stored: int
     dtype: str
+    band_names: tuple[str, ...]
+    units: tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
 class Survey:
-    """The readable scenes with their digests, each path's layout, and a message for each other."""
+    """What a set's files hold.
+
+    Attributes:
+        scenes: Those that can be used, with their digests, fingerprints and footprints.
+        layouts: Of each of those, by path.
+        empty: The paths of those that have no data.
+        problems: A message for each that cannot be read.
+    """
 
     scenes: list[Scene]
     layouts: dict[str, Layout]
+    empty: list[str]
     problems: list[str]
 
-    def require_readable(self) -> None:
-        """Raise one error that names every bad file."""
+    def require_readable(self) -> "Survey":
+        """Raise one error that names every bad file, and name the empty ones that are left out."""
         require_no_problems(self.problems)
+        if not self.scenes:
+            raise ImageError(
+                f"No image has any data: {listed(self.empty, 3)}. If flat black or white is a "
+                "measurement here, pass --nodata none."
+            )
+        if self.empty:
+            warn(
+                f"Leaving out {len(self.empty):,} images that are mostly without data: "
+                f"{listed(self.empty, 3)}. If flat black or white is a measurement here, pass "
+                "--nodata none."
+            )
+        return self
 
 
-def survey(scenes: Sequence[Scene]) -> Survey:
-    """Decode every scene once."""
-    found = Survey([], {}, [])
-    parts = in_parallel(lambda chunk: list(map(_inspect, chunk)), chunked(scenes, 32))
-    for result in itertools.chain.from_iterable(
-        progress.counted("Checking images", len(scenes), parts)
-    ):
-        if isinstance(result, str):
+def survey(scenes: Sequence[Scene], nodata: Nodata | None = None) -> Survey:
+    """Decode every scene once. `nodata` is the option of that name."""
+    found = Survey([], {}, [], [])
+    parts = in_parallel(lambda chunk: [_inspect(one, nodata) for one in chunk], chunked(scenes, 32))
+    results = itertools.chain.from_iterable(progress.counted("Checking images", len(scenes), parts))
+    for result, scene in zip(results, scenes, strict=True):
+        if result is None:
+            found.empty.append(scene.path)
+        elif isinstance(result, str):
             found.problems.append(result)
         else:
             found.scenes.append(result[0])
-            found.layouts[result[0].path] = result[1]
+            found.layouts[scene.path] = result[1]
     return found
 
 
-def _inspect(scene: Scene) -> tuple[Scene, Layout] | str:
+_shared_layout = functools.lru_cache(1024)(Layout)  # Most files of a set have the same one.
+
+
+def _inspect(scene: Scene, nodata: Nodata | None) -> tuple[Scene, Layout] | str | None:
+    """Return a scene with what was found, or why it cannot be read, or None if it is empty."""
     try:
-        decoded = decode(scene.path)
+        decoded = decode(scene)
+        place = decoded.place or _place_beside(scene.path)
     except ImageError as error:
         return str(error)
-    values = np.ascontiguousarray(_measured(decoded))
+    height, width, stored = decoded.values.shape
+    bands, names = tuple(range(1, 1 + stored - decoded.alpha)), decoded.band_names
+    if len(bands) == 1 and decoded.values.dtype == np.uint8:
+        bands, names = (1, 1, 1), RGB
+    measured = decoded.select(bands)
+    steps = (slice(None, None, max(1, side // _DETAIL)) for side in (height, width))
+    if (grey := _grey(mark_gaps(measured.crop(*steps), nodata))) is None:
+        return None
+    # Stored models and study logs know images by this hash, so it must never change.
+    values = np.ascontiguousarray(measured.values)
     digest = hashlib.sha1(values.data, usedforsecurity=False).digest()[:8]
-    height, width, bands = values.shape
-    first = values[0, 0].tobytes()
-    blank = values[0].tobytes() == first * width and values.tobytes() == first * (height * width)
-    layout = Layout(height, width, bands, decoded.values.shape[-1], values.dtype.name)
-    return replace(scene, digest=int.from_bytes(digest, "little"), blank=blank), layout
+    first = values[0, 0].tobytes() * width
+    scene = replace(
+        scene,
+        digest=int.from_bytes(digest, "little"),
+        fingerprint=fingerprint(grey),
+        footprint=place.footprint(height, width) if place else None,
+        blank=all(row.tobytes() == first for row in values),
+    )
+    kind = len(bands), stored, values.dtype.name, names, decoded.units
+    return scene, _shared_layout(height, width, *kind)
 
 
-def _measured(decoded: Decoded) -> np.ndarray:
-    values = decoded.values[..., :-1] if decoded.has_alpha() else decoded.values
-    return values.repeat(3, -1) if values.shape[-1] == 1 and values.dtype == np.uint8 else values
+def _place_beside(path: str) -> Place | None:
+    """Return the place of a JPEG or a PNG that GDAL wrote, which keeps its CRS in a sidecar."""
+    if not os.path.exists(f"{path}.aux.xml"):
+        return None
+    with open_raster(path) as raster:
+        return place_of(raster)
+
+
+def _grey(decoded: Decoded) -> np.ndarray | None:
+    """Return the mean of the bands with its gaps filled, or None if the image is empty."""
+    values, missing = decoded.values, find_missing(decoded)
+    if missing is None and values.shape[-1] == 3 and values.dtype == np.uint8:
+        return cv2.transform(values.astype(np.float32), np.full((1, 3), 1 / 3, np.float32))
+    if missing is None:
+        return values.mean(axis=-1, dtype=np.float32)
+    if missing.all(-1).mean() > EMPTY_SHARE:
+        return None
+    grey = np.ma.array(np.where(missing, 0, values), mask=missing).mean(axis=-1)
+    return grey.filled(grey.mean()).astype(np.float32)

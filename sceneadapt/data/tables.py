@@ -18,16 +18,46 @@ _FLAGS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
 _HEADER_WITHIN = 30  # Lines that a title and notes may take above the header.
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
-    """One row: its cells by column, stripped, and empty for a column that the table lacks."""
+class NoHeaderError(DataError):
+    """A table lacks the columns that were asked for."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """A table's header.
+
+    Attributes:
+        table: The file.
+        headings: As they were written.
+        columns: The place of each column that was asked for and found.
+        others: The place of each other heading.
+    """
 
     table: Path
+    headings: list[str]
+    columns: dict[str, int]
+    others: dict[str, int]
+
+    def heading(self, column: str) -> str:
+        """Return the `heading_key` under which a column was found."""
+        return heading_key(self.headings[self.columns[column]])
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One row. A cell is stripped, and is empty for a column that the table lacks."""
+
+    header: Header
     line: int
-    cells: dict[str, str]
+    cells: list[str]
 
     def __getitem__(self, column: str) -> str:
-        return self.cells.get(column, "")
+        place = self.header.columns.get(column)
+        return "" if place is None else self.cells[place]
+
+    def other(self, heading: str) -> str:
+        """Return the cell under one of `Header.others`."""
+        return self.cells[self.header.others[heading]]
 
     def number(self, column: str) -> float:
         """Return a cell as a number, with a point or a comma for its decimals.
@@ -49,38 +79,37 @@ class Row:
 
     def error(self, problem: str) -> DataError:
         """Return an error that names this row."""
-        return DataError(f"{self.table}, line {self.line}: {problem}")
+        return DataError(f"{self.header.table}, line {self.line}: {problem}")
 
 
 def read_table(
     path: Path,
     required: Sequence[str],
     optional: Sequence[str] = (),
-    aliases: Mapping[str, str] | None = None,
+    aliases: Mapping[str, Sequence[str]] | None = None,
 ) -> list[Row]:
     """Return the rows of a CSV file, each with a value in every `required` column.
 
     The header is the first line that names all of those columns, in any letter case and with any
-    usual separator. Other columns and empty rows are passed over. `aliases` maps other accepted
-    headings to column names.
+    usual separator. Empty rows are passed over. `aliases` gives a column's other accepted headings
+    as keys, the likeliest first.
     """
-    text = _read_text(path)
-    names = {_key(name): name for name in (*required, *optional)}
-    names |= {_key(alias): name for alias, name in (aliases or {}).items()}
-    lines = io.StringIO(text, newline="")
+    names = {
+        name: (heading_key(name), *(aliases or {}).get(name, ())) for name in (*required, *optional)
+    }
+    lines = io.StringIO(_read_text(path), newline="")
     header_line, separator, header = _find_header(path, lines, required, names)
+    width, rows = len(header.headings), []
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    rows = []
     try:
         for cells in reader:
-            cells = [unmarked(cell.strip()) for cell in cells]
-            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            if not any(cells) or all(names.get(_key(named.get(n, ""))) == n for n in required):
+            cells = [unmarked(cell.strip()) for cell in cells] + [""] * (width - len(cells))
+            row = Row(header, header_line + reader.line_num, cells)
+            if not any(cells) or all(heading_key(row[name]) in names[name] for name in required):
                 continue  # An empty row, or the header again where tables were joined.
-            row = Row(path, header_line + reader.line_num, named)
-            if any(cells[len(header) :]):
+            if any(cells[width:]):
                 raise row.error(
-                    f"it has {len(cells)} cells but the header has {len(header)}. "
+                    f"it has {len(cells)} cells but the header has {width}. "
                     f"Put quotes round a value that holds {separator!r}."
                 )
             if empty := [name for name in required if not row[name]]:
@@ -105,31 +134,36 @@ def _read_text(path: Path) -> str:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
+    """Return what the spellings of a heading share: `File name` and `file_name` are `filename`."""
     return re.sub(r"[\W_]+", "", heading).casefold()
 
 
 def _find_header(
-    path: Path, lines: io.StringIO, required: Sequence[str], names: Mapping[str, str]
-) -> tuple[int, str, list[str | None]]:
-    """Read up to the header. Return its line number, its separator and each cell's column."""
+    path: Path, lines: io.StringIO, required: Sequence[str], names: Mapping[str, Sequence[str]]
+) -> tuple[int, str, Header]:
+    """Read up to the header. Return its line number, its separator and its columns."""
     for number in range(1, _HEADER_WITHIN + 1):
         line = lines.readline()[: csv.field_size_limit()]
         for separator in _SEPARATORS:
-            keys = [_key(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
-            # A column's own name wins over another column that only goes by an alias of it.
-            own = {names[key] for key in keys if key in names and key == _key(names[key])}
-            header = [
-                name if name and (key == _key(name) or name not in own) else None
-                for key, name in zip(keys, map(names.get, keys), strict=True)
-            ]
-            if set(required) <= set(header):
-                if twice := [name for name in header if name and header.count(name) > 1]:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            keys = list(map(heading_key, cells))
+            found = {
+                name: key for name, own in names.items() for key in reversed(own) if key in keys
+            }
+            if set(required) <= set(found) and (len(cells) > 1 or len(names) == 1):
+                if twice := [name for name, key in found.items() if keys.count(key) > 1]:
                     raise DataError(
                         f"{path}, line {number}: two columns give the {twice[0]}. Remove one."
                     )
-                return number, separator, header
-    raise DataError(
+                columns = {name: keys.index(key) for name, key in found.items()}
+                others = {
+                    c.strip(): i
+                    for i, c in enumerate(cells)
+                    if keys[i] and i not in columns.values()
+                }
+                return number, separator, Header(path, cells, columns, others)
+    raise NoHeaderError(
         f"{path} has no header with the columns {', '.join(required)} in its first "
         f"{_HEADER_WITHIN} lines. Start it with the line: {','.join(required)}"
     )

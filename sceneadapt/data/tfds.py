@@ -17,6 +17,8 @@ from sceneadapt.data.scenes import split_named
 from sceneadapt.errors import DataError
 
 PREFIX = "tfds:"
+# Builders give bare arrays. EuroSAT's files hold Sentinel-2's bands in order, but for B8A.
+_BAND_NAMES = {"eurosat/all": (*(f"B{number:02}" for number in range(1, 13)), "B8A")}
 
 
 def unpack(name: str) -> Path:
@@ -62,6 +64,7 @@ def unpack(name: str) -> Path:
                         _write(
                             draft / (split * divided) / class_name / f"{split}_{number:06}",
                             example[image],
+                            _BAND_NAMES.get(f"{builder.name}/{name.partition('/')[2]}"),
                         )
                     advance(1)
     return folder
@@ -83,7 +86,7 @@ def _prepare(builder: Any, name: str) -> None:
         raise DataError(f"{PREFIX}{name} could not be prepared ({reason}). {remedy}") from error
 
 
-def _write(stem: Path, image: bytes | np.ndarray) -> None:
+def _write(stem: Path, image: bytes | np.ndarray, band_names: tuple[str, ...] | None) -> None:
     stem.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(image, bytes):
         stem.with_suffix(".jpg" if image.startswith(JPEG_START) else ".png").write_bytes(image)
@@ -98,3 +101,5 @@ def _write(stem: Path, image: bytes | np.ndarray) -> None:
         ) as out,
     ):
         out.write(np.moveaxis(image, -1, 0))
+        if band_names:
+            out.descriptions = band_names

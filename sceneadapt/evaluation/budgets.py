@@ -8,9 +8,10 @@ import numpy as np
 from sceneadapt.core.pixels import Reading
 from sceneadapt.core.stopping import Calibration
 from sceneadapt.core.workers import in_parallel, shares
+from sceneadapt.data.images import read_batch
 from sceneadapt.evaluation.metrics import Evaluation
 from sceneadapt.inference.chain import every_exit, replay
-from sceneadapt.inference.predictor import Predictor, chunk_size, read_batch
+from sceneadapt.inference.predictor import Predictor, chunk_size
 
 BUDGETS = (0, 0.1, 0.25, 0.5, 1, 2, 5)
 MOST_IMAGES = 2000
@@ -38,11 +39,11 @@ def trade_off(
     if not spec.exits_by_confidence:
         return [], 0
     step = math.ceil(evaluation.images / MOST_IMAGES)
-    paths, truth = evaluation.predictions.paths[::step], evaluation.truth[::step]
+    paths, truth = evaluation.scenes[::step], evaluation.truth[::step]
     parts = list(
         in_parallel(
             lambda chunk: every_exit(
-                predictor.segments, read_batch(chunk, spec.pixels, reading)[0]
+                predictor.segments, read_batch(chunk, spec.pixels, reading).pixels
             ),
             (paths[rows.start : rows.stop] for rows in shares(len(paths), chunk_size(spec.pixels))),
         )
@@ -51,7 +52,7 @@ def trade_off(
     costs = np.cumsum([(exit.scale / spec.pixels.size) ** 2 for exit in spec.exits])
     points = []
     for budget in BUDGETS:
-        probabilities, exits = replay(spec, outputs, calibration.threshold(budget))
+        probabilities, exits = replay(spec, outputs, calibration.thresholds(budget))
         used = np.bincount(exits, minlength=len(costs)) / len(exits)
         accuracy = float((probabilities.argmax(axis=1) == truth).mean())
         points.append(Tradeoff(budget, accuracy, float(used @ costs), tuple(used.tolist())))

@@ -1,5 +1,6 @@
 """Fitting confidence and early exits to validation data, by replaying stored logits."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,8 +55,14 @@ def calibrate_exits(
     """
     harm = np.zeros(len(truth))
     highest = np.zeros(len(truth))
+    floors = []
     for early in probabilities[:-1]:
         confidence = early.max(axis=1)
+        # Rounded down, so that the image which sets a floor still passes it.
+        floors.append(
+            math.floor(confidence[early.argmax(axis=1) == truth].min(initial=1) * 1e5 - 1) / 1e5
+        )
+        confidence = np.where(confidence > floors[-1], confidence, 0)
         # At any threshold that this exit passes, a more confident earlier one would have answered.
         reached = confidence > highest
         harm = np.where(reached & (early.argmax(axis=1) != truth), confidence, harm)
@@ -63,4 +70,6 @@ def calibrate_exits(
     harm = harm[(probabilities[-1].argmax(axis=1) == truth) & (harm > 0)]
     # Rounded up, so that a last-digit difference between runtimes cannot let these through.
     harms = np.ceil(np.sort(harm)[::-1] * 1e5 + 1) / 1e5
-    return Calibration(images=len(truth), harms=harms.tolist(), max_accuracy_drop=max_accuracy_drop)
+    return Calibration(
+        images=len(truth), harms=harms.tolist(), floors=floors, max_accuracy_drop=max_accuracy_drop
+    )

@@ -1,6 +1,7 @@
 """Scores for predictions whose true classes are known."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from sceneadapt.core.predictions import Predictions
 from sceneadapt.core.text import table
+from sceneadapt.data.scenes import Scene
 
 CALIBRATION_BINS = 15
 _Z = 1.959964  # Of a 95% interval.
@@ -47,6 +49,7 @@ class Evaluation:
     Attributes:
         predictions: The model's answers.
         truth: Int `[images]`, each image's place in `predictions.classes`.
+        scenes: The images.
         split: The split that was evaluated.
         left_out: How many images were passed over because the model had learned from them.
         router_accuracy: For a routed model, how often the router picked the right exit.
@@ -56,6 +59,7 @@ class Evaluation:
 
     predictions: Predictions
     truth: np.ndarray
+    scenes: Sequence[Scene] = ()
     split: str = "all"
     left_out: int = 0
     router_accuracy: float | None = None

@@ -1,18 +1,21 @@
 """Choosing the scenes that give an honest score, and scoring a model on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sceneadapt.core import progress
-from sceneadapt.core.pixels import Reading
-from sceneadapt.core.predictions import joined
+from sceneadapt.core.pixels import Nodata, Reading
+from sceneadapt.core.predictions import EMPTY, joined
+from sceneadapt.core.workers import chunked
+from sceneadapt.data.copies import SplitRecord, recorded_splits
+from sceneadapt.data.images import read_batch
 from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_key, split_named
 from sceneadapt.data.survey import survey
-from sceneadapt.errors import DataError, SettingError, listed, require_no_problems
+from sceneadapt.errors import DataError, SettingError, listed, require_no_problems, warn
 from sceneadapt.evaluation.metrics import Evaluation
-from sceneadapt.inference.predictor import Predictor
+from sceneadapt.inference.predictor import Predictor, chunk_size
 
 ALL = "all"
 
@@ -30,7 +33,7 @@ def class_indices(scenes: Sequence[Scene], classes: Sequence[str]) -> np.ndarray
 
 
 def choose_scenes(
-    scenes: Sequence[Scene], split: str, seen: Mapping[str, set[int]]
+    scenes: Sequence[Scene], split: str, seen: SplitRecord, nodata: Nodata | None
 ) -> tuple[list[Scene], str, int]:
     """Return a split's scenes, its name, and how many were left out of it as already learned.
 
@@ -40,7 +43,8 @@ def choose_scenes(
     Args:
         scenes: The data set.
         split: The user's spelling of a split, or `all`.
-        seen: The digests of each split of the run that trained the model.
+        seen: The images of the run that trained the model.
+        nodata: The option of that name.
     """
     name = ALL if split.casefold() == ALL else split_named(split)
     if name is None:
@@ -54,15 +58,16 @@ def choose_scenes(
         )
     if name == ALL or name in given - {TEST}:
         return list(scenes), name, 0  # Nothing is left out, so no image need be decoded twice.
-    found = survey(scenes)
-    found.require_readable()
+    scenes = survey(scenes, nodata).require_readable().scenes
+    before = list(zip(scenes, recorded_splits(scenes, seen), strict=True))
     if name == TEST:
-        learned = seen[TRAIN] | seen[VALIDATION]
         # A new tile of a scene that the model learned from is no fair test either.
-        spoiled = {s.group for s in found.scenes if s.digest in learned and not s.blank} - {""}
-        chosen = [s for s in found.scenes if s.digest not in learned and s.group not in spoiled]
+        spoiled = {s.group for s, was in before if was in (TRAIN, VALIDATION) and not s.blank} - {
+            ""
+        }
+        chosen = [s for s, was in before if was in ("", TEST) and s.group not in spoiled]
     else:
-        chosen = [scene for scene in found.scenes if scene.digest in seen[name]]
+        chosen = [scene for scene, was in before if was == name]
     if not chosen:
         raise DataError(
             f"None of these images can serve as this model's {name} split. Give images that it "
@@ -76,18 +81,21 @@ def score(
 ) -> Evaluation:
     """Predict the scenes and compare the answers with their labels."""
     spec = predictor.spec
-    truth = class_indices(scenes, spec.classes)
-    paths = [scene.path for scene in scenes]
-
-    parts = progress.counted("Evaluating", len(paths), predictor.stream(paths, reading))
+    parts = progress.counted("Evaluating", len(scenes), predictor.stream(scenes, reading))
     predictions = joined(list(parts))
     require_no_problems(list(predictions.failures.values()))
-    evaluation = Evaluation(predictions, truth, split, left_out)
+    if len(rows := np.flatnonzero(predictions.status_indices != EMPTY).tolist()) < len(scenes):
+        if not rows:
+            raise DataError("None of these images has any data.")
+        warn(f"Leaving out {len(scenes) - len(rows):,} images that are mostly without data.")
+        predictions, scenes = predictions.take(rows), [scenes[row] for row in rows]
+    truth = class_indices(scenes, spec.classes)
+    evaluation = Evaluation(predictions, truth, scenes, split, left_out)
     if not spec.router:
         return evaluation
-    homes = np.array(spec.homes)[truth]
+    homes, right = np.array(spec.homes)[truth], evaluation.right
     astray = np.flatnonzero(predictions.exit_indices != homes)
-    told = joined(list(predictor.stream([paths[row] for row in astray], reading, homes[astray])))
-    right = evaluation.right
-    right[astray] = told.label_indices == truth[astray]
-    return replace(evaluation, router_accuracy=1 - len(astray) / len(paths), told_right=right)
+    for some in chunked(astray.tolist(), chunk_size(spec.pixels)):
+        pixels = read_batch([scenes[row] for row in some], spec.pixels, reading).pixels
+        right[some] = predictor.run(pixels, homes[some])[0].argmax(axis=1) == truth[some]
+    return replace(evaluation, router_accuracy=1 - len(astray) / len(scenes), told_right=right)

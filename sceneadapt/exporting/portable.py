@@ -16,9 +16,8 @@ import tensorflow as tf
 
 from sceneadapt.core import progress
 from sceneadapt.core.folder import graph_file
-from sceneadapt.core.frameworks import quiet
+from sceneadapt.core.frameworks import as_os_error, quiet
 from sceneadapt.core.outputs import staged
-from sceneadapt.core.signatures import takes_pictures
 from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.exporting.parity import Answers, require_same
 from sceneadapt.exporting.probes import probe_images
@@ -61,7 +60,7 @@ def _write_litert(models: Models, folder: Path) -> Segments:
         archive.track(model)
         inputs = {key: tf.TensorSpec((1, *x.shape[1:]), name=key) for key, x in model.input.items()}
         archive.add_endpoint(name, model.__call__, [inputs])
-    with tempfile.TemporaryDirectory() as scratch, quiet():
+    with tempfile.TemporaryDirectory(dir=folder) as scratch, quiet(), as_os_error():
         archive.write_out(scratch, verbose=False)
         content = tf.lite.TFLiteConverter.from_saved_model(scratch, list(models)).convert()
         (folder / "model.tflite").write_bytes(content)
@@ -93,7 +92,7 @@ def _describe(spec: Spec, models: Models, format: str, folder: Path) -> None:
     )
     script = templates.get_template("predict.py.jinja").render(
         format=format,
-        raster=not takes_pictures(pixels),
+        raster=not pixels.takes_pictures,
         unsigned=pixels.dtype.startswith("u"),
     )
     (folder / "predict.py").write_text(script, encoding="utf-8")

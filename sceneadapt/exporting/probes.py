@@ -1,5 +1,7 @@
 """Synthetic images that exercise a model, for checking an export and for warming one up."""
 
+import math
+
 import numpy as np
 import tensorflow as tf
 
@@ -22,8 +24,11 @@ def probe_images(network: Network, predictor: Predictor) -> np.ndarray:
     scenes = _draw(spec.pixels)
     last = len(spec.exits) - 1
     possible = set(range(last + 1))
-    if not spec.router and not 1 / len(spec.classes) <= threshold < 1:
-        possible = {last if threshold >= 1 else 0}
+    for index, bar in enumerate(threshold):
+        if bar >= 1 and not spec.router:
+            possible.discard(index)
+        elif bar < 1 / len(spec.classes) and not spec.router:
+            possible -= set(range(index + 1, last + 1))
     probabilities, exits = predictor.run(scenes)
     surest = scenes[probabilities.max(axis=1).argmax()]
     missing = sorted(possible - set(exits.tolist()))
@@ -58,9 +63,14 @@ def _steer(network: Network, predictor: Predictor, image: np.ndarray, index: int
             else:
                 outputs = network.model(given)
                 sure = [_log_odds(outputs[name][0]) for name in spec.exit_names[: index + 1]]
-                bar = np.log(predictor.threshold / (1 - predictor.threshold))
-                aim = -sum(tf.nn.relu(earlier - bar + 1) for earlier in sure[:-1])
-                aim -= tf.nn.relu(bar + 1 - sure[-1]) * (index < len(spec.exits) - 1)
+                bars = [
+                    math.log(one / (1 - one))
+                    for one in np.clip((*predictor.threshold, 0), 1e-9, 1 - 1e-9)
+                ]
+                aim = -sum(
+                    tf.nn.relu(one - bar + 1) for one, bar in zip(sure[:-1], bars, strict=False)
+                )
+                aim -= tf.nn.relu(bars[index] + 1 - sure[-1]) * (index < len(spec.exits) - 1)
         step = np.sign(tape.gradient(aim, given)) * nudge * np.array(spec.pixels.deviation)
         values = np.clip(values + step, *spec.pixels.value_range).astype(np.float32)
         if predictor.run(_stored(values, spec.pixels))[1][0] == index:

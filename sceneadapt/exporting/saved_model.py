@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from sceneadapt.core import stopping
+from sceneadapt.core import predictions, stopping
 from sceneadapt.core.signatures import ANYTHING, IMAGE_BYTES, SIGNATURES, UNREADABLE
 from sceneadapt.core.spec import PIXELS, ROUTE, Spec
 from sceneadapt.exporting.serving_images import conform_batch, decode_batch
@@ -16,7 +16,7 @@ from sceneadapt.models.assembly import Network
 Tensors = dict[str, tf.Tensor]
 
 
-def write_saved_model(network: Network, threshold: float, path: Path) -> None:
+def write_saved_model(network: Network, threshold: tuple[float, ...], path: Path) -> None:
     """Write a SavedModel with signatures for encoded images, for pixels and for its own spec."""
     spec = network.spec
     pixels = spec.pixels
@@ -26,18 +26,27 @@ def write_saved_model(network: Network, threshold: float, path: Path) -> None:
     def chain(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return _run_chain(spec, segments, images, threshold)
 
-    def serve_bytes(image_bytes: tf.Tensor) -> Tensors:
-        images, rows = decode_batch(image_bytes, pixels)
-        count = tf.size(image_bytes)
-        probabilities, exits = chain(images)
+    def classify(images: tf.Tensor, empty: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Tensors:
+        """Answer for `count` images, of which those at `rows` could be read."""
+        run = tf.where(~empty)[:, 0]
+        probabilities, exits = chain(tf.gather(images, run))
+        places = tf.gather(rows, run)[:, None]
+        statuses = tf.where(empty, predictions.EMPTY, predictions.OK)
         return _answers(
             spec,
-            tf.scatter_nd(rows[:, None], probabilities, (count, len(spec.classes))),
-            tf.scatter_nd(rows[:, None], exits + 1, [count]) - 1,
+            tf.scatter_nd(places, probabilities, (count, len(spec.classes))),
+            tf.scatter_nd(places, exits + 1, [count]) - 1,
+            tf.tensor_scatter_nd_update(
+                tf.fill([count], predictions.UNREADABLE), rows[:, None], statuses
+            ),
         )
 
+    def serve_bytes(image_bytes: tf.Tensor) -> Tensors:
+        return classify(*decode_batch(image_bytes, pixels), tf.size(image_bytes))
+
     def serve_pixels(pixels: tf.Tensor) -> Tensors:
-        return _answers(spec, *chain(conform_batch(pixels, spec.pixels)))
+        count = tf.shape(pixels)[0]
+        return classify(*conform_batch(pixels, spec.pixels), tf.range(count), count)
 
     def serve_spec(anything: tf.Tensor) -> Tensors:
         # Once for each row of its input, since a server may batch even these requests.
@@ -58,7 +67,7 @@ def write_saved_model(network: Network, threshold: float, path: Path) -> None:
 
 
 def _run_chain(
-    spec: Spec, segments: Mapping[str, keras.Model], images: tf.Tensor, threshold: float
+    spec: Spec, segments: Mapping[str, keras.Model], images: tf.Tensor, threshold: tuple[float, ...]
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """As `inference.chain.run_chain`, in a graph."""
     waiting = tf.range(tf.shape(images)[0])
@@ -90,13 +99,20 @@ def _run_segment(segment: keras.Model, known: Tensors) -> Tensors:
     return tf.cond(tf.shape(known[PIXELS])[0] > 0, run, nothing)
 
 
-def _answers(spec: Spec, probabilities: tf.Tensor, exits: tf.Tensor) -> Tensors:
+def _answers(
+    spec: Spec, probabilities: tf.Tensor, exits: tf.Tensor, statuses: tf.Tensor
+) -> Tensors:
     probabilities = tf.ensure_shape(probabilities, (None, len(spec.classes)))
-    exits = tf.ensure_shape(exits, [None])
+    exits, statuses = (tf.ensure_shape(one, [None]) for one in (exits, statuses))
     labels = tf.gather(spec.classes, tf.argmax(probabilities, axis=1))
     return {
         "label": tf.where(exits < 0, "", labels),
         "confidence": tf.reduce_max(probabilities, axis=1),
         "probabilities": probabilities,
-        "exit": tf.gather([UNREADABLE, *spec.exit_names], exits + 1),
+        "exit": tf.where(
+            statuses == predictions.UNREADABLE,
+            UNREADABLE,
+            tf.gather(["", *spec.exit_names], exits + 1),
+        ),
+        "status": tf.gather(predictions.STATUSES, statuses),
     }

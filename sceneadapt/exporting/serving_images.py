@@ -2,11 +2,13 @@
 
 import functools
 
+import keras
 import tensorflow as tf
 
 from sceneadapt.core.pixels import Pixels
 from sceneadapt.core.signatures import takes_encoded
-from sceneadapt.data.decoding import JPEG_REDUCTIONS, JPEG_START, PNG_START
+from sceneadapt.data.decoding import EXIF_TURNS, JPEG_REDUCTIONS, JPEG_START, PNG_START
+from sceneadapt.data.nodata import EMPTY_SHARE, HUGE, MARGIN_LEVELS, SMALLEST_MARGIN, find_margin
 
 MAX_PIXELS = 25_000_000  # A larger image would hold up the other requests in its batch.
 
@@ -15,11 +17,9 @@ _ORIENTATION = (
     r"^\C*?Exif\x00\x00(?:MM\C{8}(?:\C{12}){0,16}?\x01\x12\x00\x03\C{5}"
     r"|II\C{8}(?:\C{12}){0,16}?\x12\x01\x03\x00\C{4})([\x01-\x08])\C*$"
 )
-# By orientation from 1: whether to swap the axes, and then whether to reverse rows and columns.
-_TURNS = ((0, 0, 0), (0, 0, 1), (0, 1, 1), (0, 1, 0), (1, 0, 0), (1, 0, 1), (1, 1, 1), (1, 1, 0))
 
 
-def decode_batch(encoded: tf.Tensor, pixels: Pixels) -> tuple[tf.Tensor, tf.Tensor]:
+def decode_batch(encoded: tf.Tensor, pixels: Pixels) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Decode the images that can be decoded.
 
     Args:
@@ -27,33 +27,82 @@ def decode_batch(encoded: tf.Tensor, pixels: Pixels) -> tuple[tf.Tensor, tf.Tens
         pixels: What the model expects.
 
     Returns:
-        Float32 `[m, size, size, bands]`, and int32 `[m]` with each one's place in `encoded`.
+        What `conform_batch` does for them, and int32 `[m]` with each one's place in `encoded`.
     """
     count = tf.size(encoded)
     # A graph cannot catch an error, but a dataset can drop the element that raised it.
     decoded = (
         tf.data.Dataset.from_tensor_slices((encoded, tf.range(count)))
-        .map(lambda data, row: (_decode(data, pixels), row), num_parallel_calls=8)
+        .map(lambda data, row: (*_decode(data, pixels), row), num_parallel_calls=8)
         .ignore_errors()
     )
     # One placeholder at the end means that there is a batch even when no image decodes.
-    placeholder = tf.data.Dataset.from_tensors((tf.zeros(pixels.shape), -1))
+    placeholder = tf.data.Dataset.from_tensors((tf.zeros(pixels.shape), False, -1))
     batches = decoded.concatenate(placeholder).batch(tf.cast(count + 1, tf.int64))
-    images, rows = batches.get_single_element()
-    return images[:-1], rows[:-1]
+    images, empty, rows = batches.get_single_element()
+    return images[:-1], empty[:-1], rows[:-1]
 
 
-def conform_batch(values: tf.Tensor, pixels: Pixels) -> tf.Tensor:
-    """Turn `[n, height, width, source bands]` into float32 `[n, size, size, bands]`."""
+def conform_batch(
+    values: tf.Tensor, pixels: Pixels, alpha: tf.Tensor | None = None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Turn `[n, height, width, source bands]` into float32 `[n, size, size, bands]`.
+
+    Also return bool `[n]`, true for an image that is empty. `alpha` is `[n, height, width, 1]`.
+    """
     if pixels.bands != tuple(range(1, pixels.source_bands + 1)):
         values = tf.gather(values, [band - 1 for band in pixels.bands], axis=-1)
-    if pixels.dtype != "uint8":
-        values = tf.cast(values, tf.float32)
-        missing = ~(tf.abs(values) < 1e30)
-        if pixels.nodata is not None:
-            equal = values == pixels.nodata
-            missing |= tf.reduce_all(equal, -1, True) if pixels.dtype.startswith("u") else equal
-        values = tf.where(missing, pixels.mean, values)
+    rounded = tf.round if pixels.dtype == "uint8" else tf.identity
+
+    def filled() -> tuple[tf.Tensor, tf.Tensor]:
+        floats = tf.cast(values, tf.float32)
+        missing = _find_missing(floats, pixels, alpha)
+        share = tf.reduce_mean(tf.cast(tf.reduce_all(missing, -1), tf.float32), (1, 2))
+        return _resized(
+            rounded(tf.where(missing, pixels.mean, floats)), pixels
+        ), share > EMPTY_SHARE
+
+    if pixels.dtype != "uint8" or pixels.nodata is not None:
+        return filled()
+    # Most pictures have no gaps, and their corners and alpha say so for next to nothing.
+    corners = tf.gather(tf.gather(values, _ends(values, 1), axis=1), _ends(values, 2), axis=2)
+    suspect = tf.reduce_any(tf.reduce_all((corners == 0) | (corners == 255), -1))
+    if alpha is not None:
+        suspect |= tf.reduce_any(alpha == 0)
+    return tf.cond(
+        suspect, filled, lambda: (_resized(values, pixels), tf.zeros(tf.shape(values)[:1], tf.bool))
+    )
+
+
+def _ends(values: tf.Tensor, axis: int) -> list[tf.Tensor | int]:
+    return [0, tf.shape(values)[axis] - 1]
+
+
+def _find_missing(values: tf.Tensor, pixels: Pixels, alpha: tf.Tensor | None) -> tf.Tensor:
+    """Return which of float32 `[n, height, width, bands]` are missing, as `data.nodata` does."""
+    missing = ~(tf.abs(values) < HUGE)
+    if pixels.nodata is not None:
+        equal = values == pixels.nodata
+        missing |= tf.reduce_all(equal, -1, True) if pixels.dtype.startswith("u") else equal
+    if alpha is not None:
+        opaque = tf.math.count_nonzero(alpha == alpha.dtype.max)
+        missing |= (alpha == 0) & (2 * opaque >= tf.math.count_nonzero(alpha != 0))
+    if pixels.guess_margins and len(pixels.bands) >= 3:
+        first = values[..., 0]
+        grey = tf.reduce_all(values == first[..., None], -1)
+        for level in MARGIN_LEVELS:
+            flat = grey & (first == level)
+            margin = tf.cond(
+                tf.reduce_any(flat),
+                lambda flat=flat: find_margin(flat, keras.ops),
+                lambda flat=flat: flat,
+            )
+            wide = tf.reduce_mean(tf.cast(margin, tf.float32), (1, 2), True) >= SMALLEST_MARGIN
+            missing |= (margin & wide)[..., None]
+    return missing
+
+
+def _resized(values: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     rounded = tf.round if pixels.dtype == "uint8" else tf.identity
     sides = tf.shape(values)[1:3]
     large = sides >= 2 * pixels.size
@@ -68,10 +117,10 @@ def conform_batch(values: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     return tf.ensure_shape(rounded(resized), (None, *pixels.shape))
 
 
-def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
+def _decode(data: tf.Tensor, pixels: Pixels) -> tuple[tf.Tensor, tf.Tensor]:
     if not takes_encoded(pixels):
         with tf.control_dependencies([tf.Assert(tf.strings.length(data) < 0, ["not encodable"])]):
-            return tf.zeros(pixels.shape)
+            return tf.zeros(pixels.shape), tf.zeros((), tf.bool)
     header = tf.cast(
         tf.io.decode_raw(tf.strings.substr(data, 0, 32), tf.uint8, fixed_length=32), tf.int64
     )
@@ -99,11 +148,17 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
     def png() -> tf.Tensor:
         # This op would decode any format, a GIF of any size included.
         area = tf.where(start == PNG_START, number(16, 17, 18, 19) * number(20, 21, 22, 23), -1)
-        return tf.io.decode_png(checked(area, header[24]), 3, pixels.dtype)
+        data = checked(area, header[24])
+        # Colour types 3, 4 and 6 may be transparent. Type 0 and 4 are grey.
+        if not pixels.takes_pictures and len(set(pixels.mean)) > 1:
+            with tf.control_dependencies([tf.Assert(header[25] % 4 > 0, ["one band"])]):
+                data = tf.identity(data)
+        decode = functools.partial(tf.io.decode_png, data, dtype=pixels.dtype)
+        return tf.cond(header[25] >= 3, lambda: decode(channels=4), lambda: decode(channels=3))
 
     def other(area: tf.Tensor) -> tf.Tensor:
         # This op is older than the one for WebP alone, so an older server still loads the graph.
-        return tf.io.decode_image(checked(area), expand_animations=False)[..., :3]
+        return tf.io.decode_image(checked(area), expand_animations=False)
 
     def bmp() -> tf.Tensor:
         # Its length bounds its size. TensorFlow would read a palette's indices as grey levels.
@@ -126,7 +181,13 @@ def _decode(data: tf.Tensor, pixels: Pixels) -> tf.Tensor:
         image = tf.case(cases, default=png)
     else:
         image = png()
-    return conform_batch(tf.ensure_shape(image, (None, None, 3))[None], pixels)[0]
+    image = tf.ensure_shape(image, (None, None, None))[None]
+    colours = tf.ensure_shape(image[..., :3], (1, None, None, 3))
+    alpha = tf.cond(
+        tf.shape(image)[3] > 3, lambda: image[..., 3:], lambda: tf.ones((1, 1, 1, 1), image.dtype)
+    )
+    images, empty = conform_batch(colours, pixels, alpha)
+    return images[0], empty[0]
 
 
 def _upright(image: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
@@ -134,7 +195,7 @@ def _upright(image: tf.Tensor, data: tf.Tensor) -> tf.Tensor:
     tag = tf.strings.regex_replace(tf.strings.substr(data, 0, 1024), _ORIENTATION, r"\1")
 
     def turned() -> tf.Tensor:
-        turn = tf.constant(_TURNS)[tf.cast(tf.io.decode_raw(tag, tf.uint8)[0], tf.int32) - 1]
+        turn = tf.constant(EXIF_TURNS)[tf.cast(tf.io.decode_raw(tag, tf.uint8)[0], tf.int32) - 1]
         swapped = tf.transpose(image, tf.stack([turn[0], 1 - turn[0], 2]))
         return tf.reverse(swapped, tf.where(turn[1:])[:, 0])
 

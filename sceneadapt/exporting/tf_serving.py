@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sceneadapt.core import progress
+from sceneadapt.core.frameworks import as_os_error, quiet
 from sceneadapt.core.outputs import flush_to_disk, scratch_beside
 from sceneadapt.core.signatures import (
     IMAGE_BYTES,
@@ -53,8 +54,10 @@ def publish_saved_model(network: Network, predictor: Predictor, base: Path) -> P
     with (
         scratch_beside(base / "saved_model") as draft,
         progress.bar("Exporting and checking", 2) as advance,
+        as_os_error(),
     ):
-        write_saved_model(network, predictor.threshold, draft)
+        with quiet():
+            write_saved_model(network, predictor.threshold, draft)
         advance(1)
         images = probe_images(network, predictor)
         expected = predictor.run(images)

@@ -1,4 +1,4 @@
-"""Files that go beside a map: its style for QGIS, and its polygons."""
+"""Files that go beside a map: its style for QGIS, its CRS and its polygons."""
 
 import json
 from collections.abc import Sequence
@@ -10,7 +10,30 @@ from rasterio import features, warp
 
 from sceneadapt.core.text import printable
 from sceneadapt.data.rasters import open_raster
-from sceneadapt.geo.scene_map import class_colours
+from sceneadapt.geo.colours import class_colours
+
+_GEOJSON_START = '{"type": "FeatureCollection", "features": [\n'
+
+
+def write_crs(scene_map: Path, wkt: str) -> None:
+    """Write a CRS that GeoTIFF's own keys cannot hold into the sidecar where GDAL looks for one."""
+    root = ElementTree.Element("PAMDataset")
+    ElementTree.SubElement(root, "SRS").text = wkt
+    ElementTree.ElementTree(root).write(f"{scene_map}.aux.xml", encoding="utf-8")
+
+
+def stale_sidecars(scene_map: Path) -> list[Path]:
+    """Return the files that would describe an earlier map of this name as if it were the new one.
+
+    GDAL and QGIS keep statistics, overviews and masks there. The user's own GeoJSON is not one.
+    """
+    found = [Path(f"{scene_map}{end}") for end in (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk")]
+    if scene_map.exists() and (polygons := scene_map.with_suffix(".geojson")).is_file():
+        with polygons.open("rb") as file:
+            start = file.read(100).decode(errors="replace").replace("\r", "")
+        if start.startswith(_GEOJSON_START + '{"type": "Feature", "properties": {"value"'):
+            found.append(polygons)
+    return [path for path in found if path.is_file()]
 
 
 def write_style(path: Path, classes: Sequence[str]) -> None:
@@ -39,7 +62,7 @@ def write_style(path: Path, classes: Sequence[str]) -> None:
 def write_geojson(path: Path, scene_map: Path, classes: Sequence[str]) -> None:
     """Write each patch of one class as a polygon in longitude and latitude, as RFC 7946 asks."""
     with open_raster(scene_map) as raster, path.open("w", encoding="utf-8") as file:
-        file.write('{"type": "FeatureCollection", "features": [\n')
+        file.write(_GEOJSON_START)
         patches = (
             one for one in features.shapes(rasterio.band(raster, 1)) if one[1] != raster.nodata
         )

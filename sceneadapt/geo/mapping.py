@@ -6,24 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from rasterio.enums import MaskFlags
-from rasterio.io import DatasetReader
-from rasterio.windows import Window
 
 from sceneadapt.core import progress
-from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.core.pixels import Reading
 from sceneadapt.core.workers import chunked, in_parallel
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.images import conform, resize
-from sceneadapt.data.rasters import pixel_metres, read_raster
-from sceneadapt.errors import SettingError
+from sceneadapt.data.mismatch import SAMPLE, require_like_training
+from sceneadapt.data.nodata import is_empty
+from sceneadapt.data.rasters import RasterReader
+from sceneadapt.geo import windows
 from sceneadapt.geo.grid import Grid, averaged
 from sceneadapt.inference.predictor import Predictor, chunk_size
 
-WINDOW_BYTES = 16 * 2**20
-MAX_TILE_VALUES = 50_000_000
-MAX_OVERLAP = 32  # Tiles a side that may cover one cell.
-_FEWEST_PIXELS = 16
+_SAMPLED_ROWS = 64  # Of a tile, since whole ones would decode much of a striped file.
 
 
 @dataclass(frozen=True)
@@ -35,109 +31,67 @@ class CellRow:
     exits: np.ndarray
 
 
-def choose_grid(
-    raster: DatasetReader, pixels: Pixels, tile: int | None, stride: int | None
-) -> Grid:
-    """Return the grid. By default a tile covers the ground that a training image did, or failing
-    that has as many pixels, and tiles do not overlap."""
-    if tile is None:
-        tile = pixels.source_side or pixels.size
-        metres = pixel_metres(raster)
-        if metres and not pixels.ground_metres:
-            progress.remark(
-                f"A tile of {tile} px covers {tile * metres:,.0f} m here. The training images were "
-                "not georeferenced: if they covered other ground, match that with --tile."
-            )
-        if metres and pixels.ground_metres:
-            tile = round(pixels.ground_metres / metres)
-            if tile < _FEWEST_PIXELS:
-                raise SettingError(
-                    f"{raster.name} has pixels of {metres:.3g} m, so the "
-                    f"{pixels.ground_metres:.3g} m that a training image covered is only {tile} "
-                    "px. Use finer imagery, or choose --tile."
-                )
-    if (
-        tile < 1
-        or min(tile, raster.height) * min(tile, raster.width) * raster.count > MAX_TILE_VALUES
-    ):
-        raise SettingError(
-            f"A tile of {tile} px cannot be used. Give --tile from 1 to "
-            f"{int((MAX_TILE_VALUES / raster.count) ** 0.5)}."
-        )
-    stride = tile if stride is None else stride
-    if not tile / MAX_OVERLAP <= stride <= tile:
-        raise SettingError(
-            f"--stride is {stride}, but must be from {math.ceil(tile / MAX_OVERLAP)} to the tile's "
-            f"{tile} px."
-        )
-    return Grid(raster.height, raster.width, tile, stride)
-
-
 def classify(
-    raster: DatasetReader, grid: Grid, predictor: Predictor, reading: Reading
+    source: RasterReader, grid: Grid, predictor: Predictor, reading: Reading
 ) -> Iterator[CellRow]:
     """Yield each row of cells. A cell that is mostly without data stays so, and is not run."""
-    spec = predictor.spec
+    spec, (down, across) = predictor.spec, grid
     reading.require_fit(spec.pixels)
-    rows, columns = grid.shape
-    tile_bytes = (
-        grid.tile * grid.stride * raster.count * max(np.dtype(raster.dtypes[0]).itemsize, 2)
+    source.survey_edges()
+    require_like_training(_sample(source, grid), spec.pixels, reading)
+    cell_bytes = down.tile * across.stride * source.raster.count * source.dtype.itemsize
+    longest = max(1, min(chunk_size(spec.pixels), windows.WINDOW_BYTES // cell_bytes))
+    runs = list(
+        chunked(range(across.cells), math.ceil(across.cells / math.ceil(across.cells / longest)))
     )
-    run_length = max(1, min(chunk_size(spec.pixels), WINDOW_BYTES // tile_bytes))
-    runs = list(chunked(range(columns), math.ceil(columns / math.ceil(columns / run_length))))
-
-    # In one or two bands, zero may well be a measurement, such as sea level.
-    unmarked = raster.count >= 3 and raster.mask_flag_enums[0] == [MaskFlags.all_valid]
-
-    def windows() -> Iterator[tuple[int, list[int], Decoded]]:
-        # One thread reads, so that GDAL's cache decodes each block of the file once.
-        for row, run in itertools.product(range(rows), runs):
-            down = grid.tile_of(row, 0)
-            across = slice(grid.tile_of(run[0], 1).start, grid.tile_of(run[-1], 1).stop)
-            yield row, run, read_raster(raster, Window.from_slices(down, across))
+    spans = [slice(across.tile_of(run[0]).start, across.tile_of(run[-1]).stop) for run in runs]
 
     def answer(job: tuple[int, list[int], Decoded]) -> tuple[np.ndarray, np.ndarray]:
         row, run, window = job
-        values, empty = conform(window, spec.pixels, reading)
-        if unmarked:
-            empty = _collar(window.values) if empty is None else empty | _collar(window.values)
-        top, left = grid.tile_of(row, 0).start, grid.tile_of(run[0], 1).start
-        kept = [
-            place
-            for place, column in enumerate(run)
-            if empty is None
-            or empty[_moved(grid.cell(row, 0), top), _moved(grid.cell(column, 1), left)].mean()
-            <= 0.5
-        ]
+        left, kept, tiles = across.tile_of(run[0]).start, [], []
+        for place, column in enumerate(run):
+            tile = window.crop(slice(None), across.tile_of(column, left))
+            values, gaps = conform(tile, spec.pixels, reading)
+            cell = (
+                down.cell(row, down.tile_of(row).start),
+                across.cell(column, across.tile_of(column).start),
+            )
+            if gaps is None or not is_empty(gaps[cell]):
+                kept.append(place)
+                tiles.append(resize(values, spec.pixels.size))
         probabilities = np.zeros((len(run), len(spec.classes)), np.float32)
         exits = np.full(len(run), -1)
         if kept:
-            tiles = [values[:, _moved(grid.tile_of(run[place], 1), left)] for place in kept]
-            batch = np.stack([resize(tile, spec.pixels.size) for tile in tiles])
-            probabilities[kept], exits[kept] = predictor.run(batch)
+            probabilities[kept], exits[kept] = predictor.run(np.stack(tiles))
         return probabilities, exits
 
+    # One thread reads, so that GDAL's cache decodes each block of the file once.
+    jobs = (
+        (row, run, window)
+        for row in range(down.cells)
+        for run, window in zip(
+            runs, windows.read_row(source, down.tile_of(row), spans), strict=True
+        )
+    )
     tile_rows = (
         [np.concatenate(column) for column in zip(*parts, strict=True)]
-        for parts in chunked(in_parallel(answer, windows()), len(runs))
+        for parts in chunked(in_parallel(answer, jobs), len(runs))
     )
     for_means, for_exits = itertools.tee(tile_rows)
-    with progress.bar("Mapping", rows * columns) as advance:
-        means = averaged((probabilities for probabilities, _ in for_means), grid.overlaps)
+    with progress.bar("Mapping", down.cells * across.cells) as advance:
+        means = averaged((probabilities for probabilities, _ in for_means), grid)
         for mean, (_, exits) in zip(means, for_exits, strict=True):
             yield CellRow(np.where(exits < 0, -1, mean.argmax(axis=1)), mean.max(axis=1), exits)
-            advance(columns)
+            advance(across.cells)
 
 
-def _collar(values: np.ndarray) -> np.ndarray:
-    """Return the pixels that are zero in every band.
-
-    Warping and mosaicking leave such a border, and often no nodata tag to say so.
-    """
-    black = values[..., 0] == 0
-    black[black] = ~values[black].any(axis=-1)
-    return black
-
-
-def _moved(pixels: slice, origin: int) -> slice:
-    return slice(pixels.start - origin, pixels.stop - origin)
+def _sample(source: RasterReader, grid: Grid) -> Iterator[Decoded]:
+    """Yield the tops of tiles from all over the raster."""
+    cells = grid.down.cells * grid.across.cells
+    for cell in sorted(np.random.default_rng(0).choice(cells, min(SAMPLE, cells), replace=False)):
+        row, column = divmod(int(cell), grid.across.cells)
+        rows = grid.down.tile_of(row)
+        yield source.read(
+            slice(rows.start, min(rows.stop, rows.start + _SAMPLED_ROWS)),
+            grid.across.tile_of(column),
+        )

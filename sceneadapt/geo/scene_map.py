@@ -1,6 +1,5 @@
 """The map's GeoTIFF, and the area that each class covers."""
 
-import colorsys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,8 @@ from rasterio.windows import Window
 
 from sceneadapt.core.spec import Spec
 from sceneadapt.core.text import table
-from sceneadapt.data.rasters import pixel_metres
+from sceneadapt.data.rasters import open_raster, place_of
+from sceneadapt.geo.companions import write_crs
 from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.mapping import CellRow
 
@@ -28,8 +28,8 @@ class SceneMap:
     Attributes:
         files: By kind: `map`, `style`, `preview`, `areas` and, if asked for, `geojson`.
         classes: The class that each value of band 1 stands for.
-        tile: A tile's side in the source's pixels.
-        stride: A cell's side in the source's pixels.
+        tile: A tile's height in the source's pixels.
+        stride: A cell's height in the source's pixels.
         areas: A row of `AREA_COLUMNS` for each class on the map, largest first. The share is of
             the mapped pixels; square kilometres are None for a source with no CRS.
     """
@@ -53,50 +53,58 @@ class SceneMap:
         return f"{table(AREA_COLUMNS, self.areas)}\n\n{grid}. Wrote {written}"
 
 
-def class_colours(count: int) -> list[str]:
-    """Return a colour for each class as `#rrggbb`, with neighbours in the list far apart."""
-    shades = ((0.45, 0.65), (0.7, 0.7), (0.3, 0.55))
-    colours = (colorsys.hls_to_rgb(i * 0.618034 % 1, *shades[i % 3]) for i in range(count))
-    return ["#" + bytes(round(255 * part) for part in colour).hex() for colour in colours]
-
-
 def write_map(
     path: Path, source: DatasetReader, grid: Grid, spec: Spec, rows: Iterable[CellRow]
 ) -> list[AreaRow]:
-    """Write a cloud-optimised GeoTIFF of class, percent confidence and exit; return the areas."""
+    """Write a cloud-optimised GeoTIFF of class, percent confidence and exit; return the areas.
+
+    It is made in memory, because GDAL reports a full disk only to standard error.
+    """
     dtype = "uint8" if len(spec.classes) <= 255 else "uint16"
-    nodata = np.iinfo(dtype).max
-    height, width = grid.shape
-    a, b, c, d, e, f = source.transform[:6]
-    transform = rasterio.Affine(
-        a * grid.stride, b * grid.stride, c, d * grid.stride, e * grid.stride, f
+    nodata, (down, across), place = np.iinfo(dtype).max, grid, place_of(source)
+    crs = source.crs if place else None
+    transform = source.transform * rasterio.Affine.scale(across.stride, down.stride)
+    widths = np.array(
+        [(cell := across.cell(column)).stop - cell.start for column in range(across.cells)]
     )
-    widths = np.array([(cell := grid.cell(column, 1)).stop - cell.start for column in range(width)])
     cells, pixels, metres = np.zeros((3, len(spec.classes)))
-    plain = path.with_name(f"{path.name}.plain")
-    with rasterio.open(
-        plain, "w", "GTiff", width, height, 3, source.crs, transform, dtype, nodata
-    ) as out:
-        for index, row in enumerate(rows):
-            mapped, down = row.classes >= 0, grid.cell(index, 0)
-            bands = np.where(
-                mapped, [row.classes, np.rint(100 * row.confidences), row.exits], nodata
+    with rasterio.MemoryFile() as plain, rasterio.MemoryFile() as optimised:
+        shape = across.cells, down.cells, 3
+        with plain.open(
+            "GTiff", *shape, crs, transform, dtype, nodata, compress="deflate", blockysize=1
+        ) as out:
+            for index, row in enumerate(rows):
+                mapped, lines = row.classes >= 0, down.cell(index)
+                bands = np.where(
+                    mapped, [row.classes, np.rint(100 * row.confidences), row.exits], nodata
+                )
+                out.write(bands[:, None].astype(dtype), window=Window(0, index, across.cells, 1))
+                # Cells at the edge count only what lies inside the raster.
+                covered = np.bincount(
+                    row.classes[mapped], widths[mapped] * (lines.stop - lines.start), len(cells)
+                )
+                size = place and place.pixel_size(
+                    (lines.start + lines.stop - 1) / 2, source.width / 2
+                )
+                cells += np.bincount(row.classes[mapped], minlength=len(cells))
+                pixels += covered
+                metres += np.where(covered, covered * (size[2] if size else np.nan), 0)
+            out.descriptions = "class", "confidence", "exit"
+            out.scales = 1, 0.01, 1
+            out.update_tags(
+                1, **{f"CLASS_{value}": name for value, name in enumerate(spec.classes)}
             )
-            out.write(bands[:, None].astype(dtype), window=Window(0, index, width, 1))
-            # Cells at the edge count only what lies inside the raster.
-            covered = np.bincount(
-                row.classes[mapped], widths[mapped] * (down.stop - down.start), len(cells)
+            out.update_tags(
+                3, **{f"EXIT_{value}": name for value, name in enumerate(spec.exit_names)}
             )
-            cells += np.bincount(row.classes[mapped], minlength=len(cells))
-            pixels += covered
-            metres += covered * (pixel_metres(source, (down.start + down.stop) // 2) or np.nan) ** 2
-        out.descriptions = "class", "confidence", "exit"
-        out.scales = 1, 0.01, 1
-        out.update_tags(1, **{f"CLASS_{value}": name for value, name in enumerate(spec.classes)})
-        out.update_tags(3, **{f"EXIT_{value}": name for value, name in enumerate(spec.exit_names)})
-        out.update_tags(TILE_PIXELS=grid.tile, STRIDE_PIXELS=grid.stride)
-    rasterio.shutil.copy(plain, path, driver="COG", compress="deflate", resampling="nearest")
-    plain.unlink()
+            out.update_tags(TILE_PIXELS=down.tile, STRIDE_PIXELS=down.stride)
+        rasterio.shutil.copy(
+            plain.name, optimised.name, driver="COG", compress="deflate", resampling="nearest"
+        )
+        path.write_bytes(optimised.read())
+    with open_raster(path) as written:
+        if crs and written.crs != crs:
+            write_crs(path, crs.to_wkt(version="WKT2_2019"))
     return [
         (
             value,

@@ -24,7 +24,7 @@ def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:
 def replay(
     spec: Spec,
     outputs: Mapping[str, np.ndarray],
-    threshold: float,
+    threshold: tuple[float, ...],
     sent_to: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return what `run_chain` would, from every exit's stored output."""
@@ -40,7 +40,7 @@ def run_chain(
     spec: Spec,
     segments: Segments,
     pixels: np.ndarray,
-    threshold: float,
+    threshold: tuple[float, ...],
     sent_to: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Take each image only as far as the exit that answers it.

@@ -6,30 +6,31 @@ import json
 import os
 import re
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 
 import numpy as np
 
 from sceneadapt.core.pixels import Reading
-from sceneadapt.core.predictions import Predictions
+from sceneadapt.core.predictions import Predictions, joined
 from sceneadapt.core.signatures import (
     ANYTHING,
     IMAGE_BYTES,
     SERVER_BATCH,
     SIGNATURES,
     read_answers,
-    takes_pictures,
     with_source_bands,
 )
 from sceneadapt.core.spec import PIXELS, Spec
-from sceneadapt.core.workers import chunked, in_parallel
-from sceneadapt.data.decoding import JPEG_START, PNG_START
-from sceneadapt.data.images import AS_TRAINED, Image
+from sceneadapt.core.workers import in_parallel
+from sceneadapt.data.decoding import JPEG_START, PNG_START, decode
+from sceneadapt.data.images import AS_TRAINED
+from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ServerError, SettingError
-from sceneadapt.inference.predictor import path_of, read_batch
+from sceneadapt.inference.predictor import answer_scenes, checked_chunks
 
 _ADDRESS = re.compile(
     r"(https?://[^/\s@]+(?:/[^\s?#]*)?/v1/models/[^/:\s]+(?:/(?:versions|labels)/[^/:\s]+)?)"
@@ -61,31 +62,33 @@ class Server:
                 "of a `sceneadapt export`, and upgrade sceneadapt if a newer one made it."
             ) from error
 
-    def stream(self, images: Sequence[Image], reading: Reading) -> Iterator[Predictions]:
+    def stream(self, scenes: Iterable[Scene], reading: Reading) -> Iterator[Predictions]:
         """Yield the answers a request at a time, as `Predictor.stream` does."""
         spec = self.spec()
-        reading.require_fit(spec.pixels)
-        chunks = chunked(images, SERVER_BATCH) if images else [[]]
+        chunks = checked_chunks(scenes, spec.pixels, reading, SERVER_BATCH)
         return in_parallel(lambda chunk: self._answer(spec, chunk, reading), chunks)
 
-    def _answer(self, spec: Spec, images: list[Image], reading: Reading) -> Predictions:
-        probabilities = np.zeros((len(images), len(spec.classes)), np.float32)
-        exits = np.full(len(images), -1, np.int8)
-        pixels = spec.pixels
-        if reading == AS_TRAINED and takes_pictures(pixels):
-            files = {row: data for row, one in enumerate(images) if (data := _sendable(one))}
-            if rows := list(files):
+    def _answer(self, spec: Spec, scenes: Sequence[Scene], reading: Reading) -> Predictions:
+        parts, rows = [], []
+        if reading == AS_TRAINED and spec.pixels.takes_pictures:
+            files = {row: data for row, one in enumerate(scenes) if (data := _sendable(one))}
+            if files:
                 encoded = [{"b64": base64.b64encode(data).decode()} for data in files.values()]
-                probabilities[rows], exits[rows] = self._run(spec, IMAGE_BYTES, encoded)
-        # The rest, and any that the server could not decode: here they get an answer or a reason.
-        left = np.flatnonzero(exits < 0).tolist()
-        batch, read, failures = read_batch([images[row] for row in left], pixels, reading)
-        if rows := [left[index] for index in read]:
-            values = with_source_bands(batch, pixels).tolist()
-            probabilities[rows], exits[rows] = self._run(spec, PIXELS, values)
-        failures = {left[index]: reason for index, reason in failures.items()}
-        paths = list(map(path_of, images))
-        return Predictions(spec.classes, spec.exit_names, probabilities, exits, paths, failures)
+                probabilities, exits = self._run(spec, IMAGE_BYTES, encoded)
+                paths = [scenes[row].path for row in files]
+                found = Predictions(
+                    spec.classes, spec.exit_names, probabilities, exits, exits * 0, paths
+                )
+                parts = [found.take(np.flatnonzero(exits >= 0).tolist())]
+                rows = [row for row, exit in zip(files, exits, strict=True) if exit >= 0]
+        # The rest, and any that the server did not classify: here they get an answer or a reason.
+        left = sorted({*range(len(scenes))} - {*rows})
+
+        def run(pixels: np.ndarray, _: list[int]) -> tuple[np.ndarray, np.ndarray]:
+            return self._run(spec, PIXELS, with_source_bands(pixels, spec.pixels).tolist())
+
+        parts.append(answer_scenes(spec, [scenes[row] for row in left], reading, run))
+        return joined(parts).take(np.argsort(rows + left).tolist())
 
     def _run(self, spec: Spec, name: str, values: list[Any]) -> tuple[np.ndarray, np.ndarray]:
         try:
@@ -124,16 +127,14 @@ class Server:
             raise ServerError(f"{self.address} {problem}.") from error
 
 
-def _sendable(image: Image) -> bytes:
-    """Return a file's bytes if the server would decode them just as `predict` does."""
-    if isinstance(image, np.ndarray):
-        return b""
-    with suppress(OSError), open(image, "rb") as file:  # Reading its pixels names any error.
-        if os.fstat(file.fileno()).st_size <= _MOST_FILE_BYTES:
-            data = file.read()
-            # The graph finds an orientation only at the start of a JPEG.
-            if data.startswith(JPEG_START) and data.find(b"Exif\0\0") < 512:
-                return data
-            if data.startswith(PNG_START) and b"eXIf" not in data:
-                return data
-    return b""
+def _sendable(scene: Scene) -> bytes:
+    """Return a scene's bytes if the server would decode them just as `predict` does."""
+    data = scene.content if isinstance(scene.content, bytes) else b""
+    with suppress(OSError, ValueError):  # Reading its pixels names any error.
+        if scene.path and os.path.getsize(scene.path) <= _MOST_FILE_BYTES:
+            data = Path(scene.path).read_bytes()
+        # The graph finds an orientation only at the start of a JPEG, and paints over lost data.
+        if data.startswith(JPEG_START) and data.find(b"Exif\0\0") < 512:
+            decode(Scene(content=data), needed=1)
+            return data
+    return data if data.startswith(PNG_START) and b"eXIf" not in data else b""

@@ -1,17 +1,22 @@
 """The fast CPU runtime: ONNX graphs on OpenVINO, in float32."""
 
+import ctypes
 import functools
 import os
 import queue
+import shutil
+import tempfile
 import threading
+import weakref
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from sceneadapt.core.folder import CARD, WEIGHTS, ModelFolder, damaged_model, graph_file
 from sceneadapt.core.spec import PIXELS
 from sceneadapt.core.workers import core_count
 from sceneadapt.data.images import glance
@@ -22,6 +27,29 @@ Request = tuple[Any, Arrays, Arrays]  # With views of its input and output buffe
 # Running a graph is safe from any thread, but preparing one is not: OpenVINO has crashed when two
 # threads compiled at once, and deadlocked when two asked for a process's first view of a tensor.
 _PREPARING = threading.Lock()
+_GRAPHS: "weakref.WeakSet[Graph]" = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    """Make OpenVINO forget its idle thread pools, or a child would wait on them for ever.
+
+    It does that whenever a CPU plugin is freed.
+    """
+    if _core.cache_info().currsize:
+        openvino().Core().get_property("CPU", "FULL_DEVICE_NAME")
+
+
+def _after_fork() -> None:
+    """Abandon the parent's runtime. Its threads are gone, so using or freeing it would hang."""
+    global _PREPARING
+    _PREPARING = threading.Lock()
+    for inherited in (*_GRAPHS, *([_core()] if _core.cache_info().currsize else ())):
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+    _core.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 @functools.cache
@@ -61,6 +89,28 @@ def batch_for(scale: int) -> int:
     return min(8, max(1, round(128**2 / scale**2)))
 
 
+def load_segments(folder: ModelFolder) -> dict[str, "Graph"]:
+    """Compile a model's graphs."""
+    spec = folder.card.spec
+    exits = *spec.exits, *(spec.router.exits if spec.router else ())
+    files = [folder.file(name) for name in (WEIGHTS, *(graph_file(exit.name) for exit in exits))]
+    with ExitStack() as cleaning:
+        # OpenVINO refuses weights behind a link, which is how a hub's cache and DVC keep them.
+        if any(file.is_symlink() or file.stat().st_nlink > 1 for file in files):
+            copies = cleaning.enter_context(tempfile.TemporaryDirectory())
+            files = [Path(shutil.copy(file, copies)) for file in files]
+        graphs = {
+            exit.name: Graph(file, batch_for(exit.scale))
+            for exit, file in zip(exits, files[1:], strict=True)
+        }
+    for exit in exits:
+        shapes = graphs[exit.name].shapes
+        wanted = {exit.name: (len(exit.classes),), PIXELS: spec.pixels.shape}
+        if any(shapes.get(name, shape) != shape for name, shape in wanted.items()):
+            raise damaged_model(folder.path, f"{CARD} does not describe {graph_file(exit.name)}")
+    return graphs
+
+
 class Graph:
     """A compiled graph that any number of threads can call, each on one core.
 
@@ -72,6 +122,9 @@ class Graph:
         with _PREPARING:
             self._compiled = _compile(source, batch)
         self._batch = batch
+        ports = *self._compiled.inputs, *self._compiled.outputs
+        self.shapes = {_name(port): tuple(port.shape)[1:] for port in ports}
+        _GRAPHS.add(self)
         self._idle: queue.SimpleQueue[Request] = queue.SimpleQueue()
 
     def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:

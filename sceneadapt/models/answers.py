@@ -16,7 +16,7 @@ class Answer(layers.Layer):
     A row is all zero if the exit does not answer that image.
     """
 
-    def __init__(self, spec: Spec, index: int, threshold: float) -> None:
+    def __init__(self, spec: Spec, index: int, threshold: tuple[float, ...]) -> None:
         super().__init__(dtype="float32")
         self.spec, self.index, self.threshold = spec, index, threshold
 
@@ -32,7 +32,7 @@ class Answer(layers.Layer):
         return {"name": self.name}
 
 
-def answering_segments(network: Network, threshold: float) -> dict[str, keras.Model]:
+def answering_segments(network: Network, threshold: tuple[float, ...]) -> dict[str, keras.Model]:
     """Return `network.segments()`, with each exit's own output replaced by an `ANSWER`."""
     spec, segments = network.spec, network.segments()
     for index, name in enumerate(spec.exit_names):

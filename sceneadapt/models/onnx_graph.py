@@ -194,7 +194,9 @@ def _answer(layer: Answer, graph: _Writer, own: str, route: str = "") -> str:
         placed = node("MatMul", [own, constant(placing(spec, layer.index))])
         own = node("Add", [node("Mul", [trust, placed]), doubt])
     elif layer.index < len(spec.exits) - 1:
-        done = node("Greater", [node("ReduceMax", [own], axes=[1]), constant(layer.threshold)])
+        done = node(
+            "Greater", [node("ReduceMax", [own], axes=[1]), constant(layer.threshold[layer.index])]
+        )
     else:
         return own
     return node("Mul", [own, node("Cast", [done], to=onnx.TensorProto.FLOAT)])

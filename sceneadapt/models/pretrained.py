@@ -1,6 +1,6 @@
 """Loading timm's ImageNet weights into a network, by layer name."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from keras import layers
@@ -21,7 +21,10 @@ _TIMM_NAMES = {
 
 
 def from_timm(
-    network_layers: Iterable[layers.Layer], published: Weights, record: Pretrained
+    network_layers: Iterable[layers.Layer],
+    published: Weights,
+    record: Pretrained,
+    colours: Sequence[int] | None,
 ) -> Weights:
     """Return every weight of the backbone, and the head's hidden layers where they fit, under
     these layers' names and in Keras's layout."""
@@ -46,7 +49,7 @@ def from_timm(
             if array.ndim == 4:
                 depthwise = isinstance(layer, layers.DepthwiseConv2D)
                 array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
-                array = array if found else adapt_stem(array, variable.shape[2])
+                array = array if found else adapt_stem(array, variable.shape[2], colours)
             found[weight_name(layer, variable)] = array
     return found
 
@@ -62,15 +65,18 @@ def _hidden_layer(layer: layers.Dense, published: Weights, name: str | None) -> 
     }
 
 
-def adapt_stem(kernel: np.ndarray, bands: int) -> np.ndarray:
+def adapt_stem(kernel: np.ndarray, bands: int, colours: Sequence[int] | None = None) -> np.ndarray:
     """Turn a `[height, width, 3, filters]` kernel into one for `bands` bands.
 
     Bands take the three colours' weights in turn, shared out so that an image that is the same in
-    every band gets the response that a grey picture got. The first three keep most of the weight:
-    near-infrared is bright where red is dark, and at equal shares the two would cancel.
+    every band gets the response that a grey picture got. Red, green and blue, which are at the
+    places `colours` or else come first, keep most of the weight: near-infrared is bright where red
+    is dark, and at equal shares the two would cancel.
     """
     places = np.arange(max(bands, 3))
     links = np.zeros((3, bands), kernel.dtype)
     links[places % 3, places % bands] = 1
     links[:, 3:] *= _LATER_BANDS / np.maximum(links[:, 3:].sum(axis=1, keepdims=True), 1)
+    if colours:
+        links[:, [*colours, *(band for band in range(bands) if band not in colours)]] = links.copy()
     return np.einsum("hwcf,cb->hwbf", kernel, links / links.sum(axis=1, keepdims=True))

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sceneadapt.data.scenes import Scene
 from sceneadapt.reports.drawing import LEVEL_COLOURS, drawing, shortened
 from sceneadapt.reports.pictures import preview
 
@@ -13,7 +14,7 @@ EXAMPLES = 4
 def draw_complexity(
     path: Path,
     classes: Mapping[str, Mapping[str, Any]],
-    examples: Mapping[str, Sequence[tuple[str, str]]],
+    examples: Mapping[str, Sequence[tuple[Scene, str]]],
 ) -> None:
     """Write the chart.
 

@@ -5,10 +5,12 @@ import base64
 import cv2
 import numpy as np
 
-from sceneadapt.core.outputs import PathLike
 from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.data.bands import find_colours
 from sceneadapt.data.decoding import decode
-from sceneadapt.data.images import Image, conform, find_missing, open_image
+from sceneadapt.data.images import conform
+from sceneadapt.data.nodata import find_missing
+from sceneadapt.data.scenes import Scene
 
 
 def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
@@ -23,15 +25,18 @@ def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.nda
     return np.rint(255 * stretched.clip(0, 1)).astype(np.uint8)
 
 
-def preview(path: PathLike, side: int) -> np.ndarray:
-    """Return a file as uint8 RGB, no longer than `side` either way."""
-    decoded = decode(path, side)
-    return shrunk(displayable(decoded.values, find_missing(decoded, decoded.values, False)), side)
+def preview(scene: Scene, side: int) -> np.ndarray:
+    """Return a scene as uint8 RGB, no longer than `side` either way."""
+    decoded = decode(scene, side)
+    if colours := find_colours(decoded.band_names, decoded.values.shape[-1]):
+        decoded = decoded.select(colours)
+    return shrunk(displayable(decoded.values, find_missing(decoded)), side)
 
 
-def as_seen(image: Image, pixels: Pixels, reading: Reading) -> np.ndarray:
-    """Return an image as uint8 RGB at its own size, in the bands that a model is given."""
-    return displayable(conform(open_image(image), pixels, reading)[0])
+def as_seen(scene: Scene, pixels: Pixels, reading: Reading) -> np.ndarray:
+    """Return a scene as uint8 RGB at its own size, in the bands that a model takes as colours."""
+    values, _ = conform(decode(scene), pixels, reading)
+    return displayable(values[..., pixels.colours] if pixels.colours else values)
 
 
 def shrunk(picture: np.ndarray, side: int) -> np.ndarray:

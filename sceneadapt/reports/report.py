@@ -10,6 +10,7 @@ from sceneadapt.core.explanations import Explanation
 from sceneadapt.core.folder import Card
 from sceneadapt.core.outputs import staged
 from sceneadapt.core.pixels import Reading
+from sceneadapt.data.scenes import Scene
 from sceneadapt.evaluation.budgets import Tradeoff
 from sceneadapt.evaluation.metrics import Evaluation, wilson_interval
 from sceneadapt.reports import charts
@@ -28,7 +29,7 @@ def write_report(
     reading: Reading,
     history: Sequence[Mapping[str, float]],
     tradeoff: tuple[Sequence[Tradeoff], int],
-    explain: Callable[[list[str]], list[Explanation]] | None = None,
+    explain: Callable[[list[Scene]], list[Explanation]] | None = None,
 ) -> None:
     """Write the page.
 
@@ -45,7 +46,7 @@ def write_report(
     confidences, labels, exits = found.confidences, found.labels, found.exits
 
     def example(row: int, explanation: Explanation | None = None) -> dict[str, Any]:
-        picture = shrunk(as_seen(found.paths[row], card.spec.pixels, reading), _THUMBNAIL)
+        picture = shrunk(as_seen(evaluation.scenes[row], card.spec.pixels, reading), _THUMBNAIL)
         return {
             "picture": as_data_uri(picture),
             "map": explanation and as_data_uri(overlay(picture, explanation.map)),
@@ -58,7 +59,9 @@ def write_report(
 
     wrong = [row for row in np.argsort(-confidences, kind="stable") if not right[row]][:MISTAKES]
     maps = (
-        explain([found.paths[row] for row in wrong]) if explain and wrong else [None] * len(wrong)
+        explain([evaluation.scenes[row] for row in wrong])
+        if explain and wrong
+        else [None] * len(wrong)
     )
     by_exit = [
         np.flatnonzero(found.exit_indices == index) for index in range(len(found.exit_names))

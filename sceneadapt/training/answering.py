@@ -68,7 +68,7 @@ def calibrate(
         calibration = calibrate_exits(list(probabilities.values()), truth, max_accuracy_drop)
     # A routed model is sent by the true label here, since its candidates all share one router.
     sent_to = np.array(spec.homes)[truth] if spec.router else None
-    answers, _ = replay(spec, probabilities, calibration.threshold(), sent_to)
+    answers, _ = replay(spec, probabilities, calibration.thresholds(), sent_to)
     accuracy = float((answers.argmax(axis=1) == truth).mean())
     return Candidate(network, get_weights(network.model.layers), calibration, accuracy)
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from sceneadapt.core import progress
 from sceneadapt.core.schedule import Schedule
+from sceneadapt.errors import warn
 from sceneadapt.training.checkpoints import Checkpoint, Position
 from sceneadapt.training.learner import Learner, Stream, figures
 from sceneadapt.training.tensorboard import Log
@@ -29,7 +30,7 @@ def descend(
     if at.problem or at.step == schedule.steps:
         return at
     if at.setup not in ("", learner.setup):
-        progress.remark(
+        warn(
             f"This run began in {at.setup} and carries on in {learner.setup}, so it will not end "
             "exactly as it would have."
         )

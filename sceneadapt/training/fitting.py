@@ -10,7 +10,6 @@ import numpy as np
 import tensorflow as tf
 from safetensors.numpy import load, save
 
-from sceneadapt.core import progress
 from sceneadapt.core.catalog import entry_named
 from sceneadapt.core.plan import Plan
 from sceneadapt.core.recipe import NOTHING_FROZEN
@@ -19,7 +18,7 @@ from sceneadapt.core.schedule import make_schedule
 from sceneadapt.core.spec import PIXELS
 from sceneadapt.core.unfinished import CHECKPOINT_SUFFIX
 from sceneadapt.core.workers import in_parallel
-from sceneadapt.errors import SettingError, listed
+from sceneadapt.errors import SettingError, listed, warn
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.models.weights import get_weights, set_weights
@@ -73,7 +72,7 @@ def fit(
     set_weights(best.network.model.layers, best.weights)
     fatal = problems.pop() if problems and all(problems) else ""
     for problem in filter(None, problems):
-        progress.remark(problem)
+        warn(problem)
     return Fitted(best, accuracies, history, fatal)
 
 
@@ -172,7 +171,7 @@ class _Fitter:
                 learner,
                 functools.partial(self._training_batches, tables),
                 validation,
-                make_schedule(recipe, len(self.train.paths)),
+                make_schedule(recipe, len(self.train.scenes)),
                 rate,
                 recipe.keep_best,
                 Checkpoint(path, learner.variables, setting.team),

@@ -12,6 +12,7 @@ from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.spec import PIXELS
 from sceneadapt.core.workers import in_parallel, shares
 from sceneadapt.data.images import read_image
+from sceneadapt.data.scenes import Scene
 from sceneadapt.inference.chain import Runner
 from sceneadapt.inference.predictor import chunk_size
 from sceneadapt.models.assembly import Network
@@ -26,20 +27,20 @@ from sceneadapt.training.views import ORDER, view
 class Labelled:
     """Images, and each one's class as int `[images]`."""
 
-    paths: Sequence[str]
+    scenes: Sequence[Scene]
     truth: np.ndarray
 
 
 def sweep(
     description: str,
-    paths: Sequence[str],
+    scenes: Sequence[Scene],
     pixels: Pixels,
     *views: Sequence[Runner],
 ) -> Iterator[tuple[int, list[int], dict[str, np.ndarray]]]:
     """Yield a view's index, some rows, and the pixels and the outputs of that view's runners."""
 
     def work(rows: list[int]) -> list[tuple[int, list[int], dict[str, np.ndarray]]]:
-        images = np.stack([read_image(paths[row], pixels) for row in rows])
+        images = np.stack([read_image(scenes[row], pixels) for row in rows])
         results = []
         for index, runners in enumerate(views):
             known = {PIXELS: np.ascontiguousarray(view(images, index))}
@@ -48,9 +49,9 @@ def sweep(
             results.append((index, rows, known))
         return results
 
-    chunks = map(list, shares(len(paths), max(1, chunk_size(pixels) // 4)))
+    chunks = map(list, shares(len(scenes), max(1, chunk_size(pixels) // 4)))
     # The workers fill the cores already, and idle BLAS threads spin.
-    with progress.bar(description, len(paths)) as advance, threadpool_limits(1, "blas"):
+    with progress.bar(description, len(scenes)) as advance, threadpool_limits(1, "blas"):
         for results in in_parallel(work, chunks):
             yield from results
             advance(len(results[0][1]))
@@ -93,7 +94,7 @@ def observe(
     Each worker reads and keeps only its shard of the training images.
     """
     spec, team, views = network.spec, setting.team, recipe.views or 1
-    train = Labelled(train.paths[team.shard], train.truth[team.shard])
+    train = Labelled(train.scenes[team.shard], train.truth[team.shard])
     discriminants, labels = {}, {}
     wanted: dict[int, set[str]] = {}
     for exit in spec.exits:
@@ -125,9 +126,9 @@ def observe(
             network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16", count
         )
 
-    cache = Cache(kinds, len(train.paths), recipe.cache_gb, setting.checkpoints)
+    cache = Cache(kinds, len(train.scenes), recipe.cache_gb, setting.checkpoints)
     for index, rows, known in sweep(
-        "Reading features", train.paths, spec.pixels, *filter(None, passes)
+        "Reading features", train.scenes, spec.pixels, *filter(None, passes)
     ):
         cache.store(index, rows, known)
         for name, discriminant in discriminants.items() if index < views else ():
@@ -137,7 +138,7 @@ def observe(
 
     kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
     kinds |= {name: Kind(network.shape(name), "float32") for name in discriminants}
-    held_out = Cache(kinds, len(validation.paths), recipe.cache_gb, setting.checkpoints)
-    for result in sweep("Reading validation", validation.paths, spec.pixels, runners):
+    held_out = Cache(kinds, len(validation.scenes), recipe.cache_gb, setting.checkpoints)
+    for result in sweep("Reading validation", validation.scenes, spec.pixels, runners):
         held_out.store(*result)
     return Observed(network, views, discriminants, cache, held_out)

@@ -31,7 +31,7 @@ def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setti
         np.concatenate(
             [
                 known[tensors.features]
-                for *_, known in sweep("Router features", one.paths, pixels, [run])
+                for *_, known in sweep("Router features", one.scenes, pixels, [run])
             ]
         ).astype(float)
         for one in (train, validation)

@@ -13,9 +13,10 @@ from sceneadapt.core.frameworks import missed_onednn
 from sceneadapt.core.plan import Plan
 from sceneadapt.core.stopping import NEVER
 from sceneadapt.core.version import VERSION
+from sceneadapt.data.copies import SplitRecord, record_splits
 from sceneadapt.data.manifests import write_manifest
 from sceneadapt.data.preparation import Prepared
-from sceneadapt.data.scenes import SPLITS, TRAIN, VALIDATION
+from sceneadapt.data.scenes import TRAIN, VALIDATION
 from sceneadapt.errors import warn
 from sceneadapt.evaluation.scoring import class_indices
 from sceneadapt.models.storage import float32_policy, write_network
@@ -25,10 +26,10 @@ from sceneadapt.training.setting import Setting
 from sceneadapt.training.tensorboard import scalar_log
 
 
-def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int]) -> str:
+def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: SplitRecord | None) -> str:
     """Train as planned and write the run into the setting's draft.
 
-    `inherited` holds the digests of the images that an `--init` model had learned from.
+    `inherited` is the record of an `--init` model's images.
 
     Returns:
         Nothing if all went well. Otherwise why the loss stopped being finite, and the draft then
@@ -41,7 +42,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
             "also round differently. Import sceneadapt first, or set TF_ENABLE_ONEDNN_OPTS=1."
         )
     train, validation = (
-        Labelled([scene.path for scene in scenes], class_indices(scenes, data.classes))
+        Labelled(scenes, class_indices(scenes, data.classes))
         for scenes in map(data.split, (TRAIN, VALIDATION))
     )
     with keras.device(f"{setting.team.device}:0"), float32_policy():
@@ -66,7 +67,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
     calibration = fitted.best.calibration
     wanted = network.spec.exits_by_confidence and recipe.max_accuracy_drop
     if wanted and calibration.threshold() == NEVER:
-        progress.remark(
+        warn(
             f"Early exit is off: a budget of {recipe.max_accuracy_drop:g} points needs "
             f"{math.ceil(100 / recipe.max_accuracy_drop) - 1:,} validation images. Add some, or "
             "raise --max-accuracy-drop."
@@ -86,9 +87,7 @@ def train_run(plan: Plan, data: Prepared, setting: Setting, inherited: set[int])
         "validation_accuracy": accuracies,
     }
     card = Card(spec=network.spec, calibration=calibration, provenance=provenance)
-    seen = {split: [scene.digest for scene in data.split(split)] for split in SPLITS}
-    seen[TRAIN] += sorted(inherited - {*seen[TRAIN], *seen[VALIDATION]})
-    finish_folder(folder / MODEL_IN_RUN, card, seen)
+    finish_folder(folder / MODEL_IN_RUN, card, record_splits(data.scenes, inherited))
     (folder / runs.RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
     write_manifest(folder / runs.SPLIT, sorted(data.scenes, key=lambda scene: scene.path))
     runs.write_history(folder, fitted.history)

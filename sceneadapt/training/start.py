@@ -27,7 +27,11 @@ def start_network(
                 kernel.assign(random.normal(0, recipe.initial_deviation, kernel.shape))
     record = entry_named(spec.name).pretrained
     wanted = variables(own)
-    pretrained = thinned(from_timm(own, published, record), wanted) if published and record else {}
+    pretrained = (
+        thinned(from_timm(own, published, record, spec.pixels.colours), wanted)
+        if published and record
+        else {}
+    )
     # A stage that an exit now has to itself was shared in the earlier model, or was its own.
     inherited = {
         name: earlier.get(name, earlier.get(prefix + shared_name(name))) for name in wanted

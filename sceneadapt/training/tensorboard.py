@@ -1,11 +1,12 @@
 """TensorBoard logs. `tf.summary.scalar` needs TensorBoard itself, which users may lack."""
 
-import errno
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import tensorflow as tf
+
+from sceneadapt.core.frameworks import as_os_error
 
 Log = Callable[[int, Mapping[str, float]], None]
 
@@ -13,12 +14,12 @@ Log = Callable[[int, Mapping[str, float]], None]
 @contextmanager
 def scalar_log(folder: Path) -> Iterator[Log]:
     """Yield a function that adds a step's named values to a new log in `folder`."""
-    with _as_os_error():
+    with as_os_error():
         writer = tf.summary.create_file_writer(str(folder))
 
     def log(step: int, scalars: Mapping[str, float]) -> None:
         values = [{"tag": tag, "simple_value": one} for tag, one in scalars.items()]
-        with _as_os_error(), writer.as_default():
+        with as_os_error(), writer.as_default():
             tf.summary.experimental.write_raw_pb(
                 tf.compat.v1.Summary(value=values).SerializeToString(), step
             )
@@ -29,13 +30,3 @@ def scalar_log(folder: Path) -> Iterator[Log]:
     finally:
         with suppress(tf.errors.OpError):  # All has been flushed, or has raised already.
             writer.close()
-
-
-@contextmanager
-def _as_os_error() -> Iterator[None]:
-    try:
-        yield
-    except tf.errors.ResourceExhaustedError as error:
-        raise OSError(errno.ENOSPC, "No space left on device") from error
-    except tf.errors.OpError as error:
-        raise OSError(error.message) from error

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.core.recipe import Recipe
 from sceneadapt.core.spec import PIXELS, Spec
 from sceneadapt.core.workers import in_parallel
 from sceneadapt.data.images import read_image
@@ -28,13 +29,13 @@ def scene_batches(
     pixels, classes, tables = _expectations(data, model, reading)
     reading.require_fit(pixels)
     # Here a misfit is a clear error; in tf.data it is not.
-    read_image(scenes[0].path, pixels, reading)
+    read_image(scenes[0], pixels, reading)
     training = split == TRAIN
 
     def read(rows: np.ndarray, _: np.ndarray) -> dict[str, np.ndarray]:
         return {
             PIXELS: np.stack(
-                list(in_parallel(lambda row: read_image(scenes[row].path, pixels, reading), rows))
+                list(in_parallel(lambda row: read_image(scenes[row], pixels, reading), rows))
             )
         }
 
@@ -63,7 +64,14 @@ def _expectations(
     if not height or height != width:
         raise SettingError(f"The model takes {height} x {width} px, but must take a fixed square.")
     pixels = (
-        spec.pixels if spec else learn_pixels(data.survey, data.split(TRAIN), height, reading.bands)
+        spec.pixels
+        if spec
+        else learn_pixels(
+            data.survey,
+            data.split(TRAIN),
+            height,
+            Recipe(bands=reading.bands, nodata=reading.nodata),
+        )
     )
     for output in outputs.values():
         if (output.shape[-1], bands) != (len(data.classes), len(pixels.bands)):

@@ -91,7 +91,9 @@ def test_the_default_model_learns_real_scenes(real_data, fetch, tmp_path):
 
 def test_init_never_tests_on_what_the_earlier_model_learned(trained, scenes, tmp_path):
     found = train(scenes, tmp_path / "run", model=None, init=trained(), effort="quick", seed=7)
-    assert found.folder.seen() == trained().folder.seen()
+    assert all(
+        (found.folder.seen()[key] == one).all() for key, one in trained().folder.seen().items()
+    )
 
 
 def test_a_grouping_kept_in_the_run_survives_overwriting_it(trained, scenes, tmp_path):
@@ -130,7 +132,18 @@ def test_the_paper_s_protocol_tries_each_rate_and_keeps_the_best_round(scenes, t
 
 
 @pytest.mark.parametrize(("budget", "told"), [(0.5, True), (2, False), (0, False)])
-def test_train_says_when_too_few_images_keep_early_exit_off(budget, told, scenes, tmp_path, capsys):
+def test_train_says_when_too_few_images_keep_early_exit_off(
+    budget, told, scenes, tmp_path, recwarn
+):
     settings = {"model": "adaptive-tiny", "effort": "quick", "max_accuracy_drop": budget}
     sceneadapt.train(scenes, tmp_path, **settings)
-    assert ("needs 199 validation images" in capsys.readouterr().err) == told
+    assert any("needs 199 validation images" in str(one.message) for one in recwarn) == told
+
+
+def test_init_keeps_the_old_class_numbers_and_names_a_dropped_class(trained, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    (data / "water").rename(data / "bay")
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="no images of water"):
+        found = train(data, tmp_path / "run", model=None, init=trained(), effort="quick")
+    assert found.classes == (*trained().classes[:5], "bay")
+    assert sceneadapt.evaluate(found, data, progress=False).accuracy > 0.8

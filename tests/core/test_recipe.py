@@ -32,6 +32,8 @@ def test_options_win_over_the_file_and_its_paths_count_from_it(tmp_path):
         ("epochs: 0", "epochs is '0'"),
         ("learning_rate: nan", "learning_rate is 'nan'"),
         ("epochs: 3\nepochs: 4", "epochs is given again on line 2"),
+        ("a: &a [x, x]\nb: &b [*a, *a]\n*b : 1", "the key on line 2 is no name"),
+        ("epochs: 100000000", "less than or equal to 10000"),
         ("- epochs", "key: value"),
         ("", "key: value"),
     ],

@@ -25,6 +25,10 @@ def test_the_threshold_allows_the_harms_that_the_conformal_bound_allows(images, 
     assert Calibration(images=images, harms=HARMS).threshold(points) == threshold
 
 
+def test_an_easy_validation_split_does_not_let_an_exit_answer_below_its_floor():
+    assert Calibration(images=399, harms=(0.6,), floors=(0.4, 0.7)).thresholds() == (0.4, 0.7)
+
+
 def test_early_exit_can_be_turned_off():
     assert Calibration(images=9999, harms=HARMS).threshold(early_exit=False) == NEVER
 

@@ -8,8 +8,9 @@ import rasterio
 from PIL import Image, ImageOps
 
 from sceneadapt.core.pixels import Pixels, Reading
+from sceneadapt.data import images as reader
 from sceneadapt.data.decoding import decode
-from sceneadapt.data.images import read_image
+from sceneadapt.data.inputs import list_images
 from sceneadapt.errors import ImageError
 
 RGB = Pixels(size=32)
@@ -22,6 +23,10 @@ WIDE = Pixels(
     deviation=(1,) * 4,
     value_range=(0, 9000),
 )
+
+
+def read_image(image, *arguments):
+    return reader.read_image(*list_images(image), *arguments)
 
 
 @pytest.fixture
@@ -58,7 +63,9 @@ def test_pictures_read_as_pillow_reads_them(rgb, tmp_path, name, mode, options, 
     Image.fromarray(rgb).convert(mode).save(tmp_path / name, **options)
     expected = np.asarray(Image.open(tmp_path / name).convert("RGB"))
     np.testing.assert_allclose(
-        read_image(tmp_path / name, RGB).astype(int), expected, atol=tolerance
+        read_image(tmp_path / name, RGB, Reading(nodata="none")).astype(int),
+        expected,
+        atol=tolerance,
     )
 
 
@@ -83,12 +90,12 @@ def test_a_truncated_file_is_an_error_that_names_it(tmp_path, suffix, kept, capf
 
 def test_a_large_jpeg_is_decoded_small_and_looks_the_same(picture, tmp_path):
     values = picture(tmp_path / "x.jpg", 300, 280)
-    assert decode(tmp_path / "x.jpg", 32).values.shape == (38, 35, 3)
+    assert decode(*list_images(tmp_path / "x.jpg"), 32).values.shape == (38, 35, 3)
     assert abs(read_image(tmp_path / "x.jpg", RGB).astype(int) - read_image(values, RGB)).mean() < 4
 
 
 def test_shrinking_averages_fine_stripes_away():
-    stripes = np.tile(np.array([0, 0, 255], np.uint8), (96, 32))
+    stripes = np.tile(np.array([1, 1, 253], np.uint8), (96, 32))
     assert (read_image(stripes, RGB) == 85).all()
 
 
@@ -145,9 +152,13 @@ def test_reflectance_is_refused_by_a_float_model_of_counts(geotiff, tmp_path):
         read_image(path, WIDE.model_copy(update={"dtype": "float32"}))
 
 
-def test_a_tile_of_mars_is_read_with_no_ground_size(rgb, geotiff, tmp_path):
-    path = geotiff(tmp_path / "x.tif", rgb, crs="+proj=eqc +R=3396190 +units=m")
-    assert (decode(path).ground_metres, (read_image(path, RGB) == rgb).all()) == (None, True)
+def test_a_tile_of_mars_is_measured_on_mars(rgb, geotiff, tmp_path):
+    where = {
+        "crs": "+proj=eqc +R=3396190 +units=m",
+        "transform": rasterio.Affine(2, 0, 0, 0, -2, 9),
+    }
+    place = decode(*list_images(geotiff(tmp_path / "x.tif", rgb, **where))).place
+    assert (place.footprint(32, 32).side, place.is_on_earth) == (pytest.approx(64), False)
 
 
 def test_a_tiff_whose_name_is_not_utf8_is_one_bad_file(rgb, geotiff, tmp_path):

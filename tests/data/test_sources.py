@@ -1,7 +1,10 @@
 import os
 
+import numpy as np
 import pytest
+import rasterio.shutil
 
+import sceneadapt
 from sceneadapt.data import tables
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import DataError
@@ -105,10 +108,100 @@ def test_a_class_called_train_is_a_class(tmp_path):
         (["a/1.png", "b/notes.txt"], "No images in .*b"),
         (["1.png"], "images but no class folders"),
         (["seg_train/a/1.png", "seg_test/a/1.png"], "look like splits"),
+        (["train-jpg/1.jpg", "test-jpg/1.jpg"], "look like splits"),
+        (["a/1.png", "b/b.zip"], r"Unpack .*b\.zip"),
+        (["set.tar.gz"], "Unpack that"),
+        (
+            [f"{top}/{name}/1.png" for top in ("east", "west") for name in "ab"],
+            "look like the classes",
+        ),
+        (["a/1.png", "b/2.png"], None),
         (["train/a/1.png", "extra/a/1.png"], "'extra', which is not train"),
     ],
 )
 def test_a_folder_that_is_no_data_set_gets_its_cause(tmp_path, names, message):
     touch(tmp_path, *names)
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(DataError, match=message or "is empty"):
+        sceneadapt.describe_data(tmp_path, progress=False)
+
+
+@pytest.mark.parametrize(
+    ("files", "table", "text"),
+    [
+        (
+            ["a/1.jpg", "b/2.jpg"],
+            "t.csv",
+            ",Filename,Label,ClassName\n0,a/1.jpg,0,beach\n1,b/2.jpg,1,forest",
+        ),
+        (
+            ["train-jpg/1.jpg", "train-jpg/2.jpg", "test-jpg/1.jpg"],
+            "train.csv",
+            "image_name,tags\n1,beach\n2,forest",
+        ),
+        (
+            ["images/1.jpg", "images/2.jpg"],
+            "labels.csv",
+            "id;file_name;category\n7;1.jpg;beach\n8;2.jpg;forest",
+        ),
+        (
+            ["train/1.jpg", "train/2.jpg"],
+            "train/_classes.csv",
+            "filename, beach, forest\n1.jpg, 1, 0\n2.jpg, 0, 1",
+        ),
+    ],
+)
+def test_downloaded_tables_give_class_names_and_find_their_images(tmp_path, files, table, text):
+    touch(tmp_path, *files)
+    (tmp_path / table).write_text(text)
+    (tmp_path / "sample_submission.csv").write_text("id,label\n1,beach")
+    expected = [(files[0], "beach", ""), (files[1], "forest", "")]
+    assert listing(tmp_path / table, tmp_path) == expected
+    if table != "t.csv":  # There the class folders speak for the folder.
+        assert listing(tmp_path, tmp_path) == expected
+
+
+@pytest.mark.parametrize("text", ["image,tags\n1.jpg,haze water", "filename,a,b\n1.jpg,1,1"])
+def test_several_labels_do_not_become_a_class(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(DataError, match=r"line 2: .*only one"):
+        list_scenes(tmp_path / "t.csv")
+
+
+def test_links_fold_no_class_into_another(tmp_path):
+    touch(tmp_path, "a/1.png", "b/deep/2.png", "b/3.png")
+    (tmp_path / "a/up").symlink_to(tmp_path)
+    (tmp_path / "a/across").symlink_to(tmp_path / "b/deep")
+    assert [row[1] for row in listing(tmp_path, tmp_path)] == ["a", "b", "b"]
+    (tmp_path / "c").symlink_to(tmp_path / "b")
+    with pytest.raises(DataError, match="links to one folder"):
         list_scenes(tmp_path)
+
+
+def test_any_raster_of_gdal_s_is_a_scene_and_other_files_are_counted(geotiff, tmp_path):
+    source = geotiff(tmp_path / "data/a/0.tif", np.full((8, 8, 3), 66, "uint8"))
+    for name, driver in (
+        ("1.img", "HFA"),
+        ("2.dat", "ENVI"),
+        ("3.pix", "PCIDSK"),
+        ("4.vrt", "VRT"),
+    ):
+        rasterio.shutil.copy(source, source.with_name(name), driver=driver)
+    touch(source.parent, "notes.txt", "table.xlsx")
+    found = sceneadapt.describe_data(tmp_path / "data", progress=False)
+    assert (found.images, len(found.passed_over), found.unreadable) == (5, 2, [])
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="Passed over 2 files"):
+        list_scenes(tmp_path / "data")
+
+
+@pytest.mark.parametrize("pattern", ["{0}/{1}/{1}_{2}.tif", "{0}/{1}_{2}.tif"])
+def test_band_files_make_one_scene_and_survive_a_manifest(geotiff, tmp_path, pattern):
+    for number, (label, chip) in enumerate((label, chip) for label in "ab" for chip in "vwxyz"):
+        for band, side in (("B02", 8), ("B8A", 4), ("B11", 4)):
+            geotiff(
+                tmp_path / "data" / pattern.format(label, chip, band),
+                np.full((side, side, 1), 900 + number, "uint16"),
+            )
+    sceneadapt.make_manifest(tmp_path / "data", tmp_path / "t.csv", progress=False)
+    for data in ("data", "t.csv"):
+        found = sceneadapt.describe_data(tmp_path / data, progress=False)
+        assert (found.sizes, found.band_names) == ({"8 x 8": 10}, {"B02 B8A B11": 10})

@@ -1,15 +1,22 @@
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sceneadapt.data import splits as splitting
+from sceneadapt.data.copies import number_copies
+from sceneadapt.data.ground import Footprint
 from sceneadapt.data.scenes import Scene
-from sceneadapt.data.splits import complete_splits
-from sceneadapt.errors import DataError
+from sceneadapt.errors import DataError, SceneAdaptWarning
 
 SCENES = [Scene(f"{i}.png", "a" if i < 100 else "b", digest=i + 1) for i in range(110)]
+
+
+def complete_splits(scenes, *arguments):
+    return splitting.complete_splits(scenes, number_copies(scenes), *arguments)
 
 
 def counts(scenes):
@@ -69,3 +76,32 @@ def test_blank_tiles_tie_no_groups_and_a_rare_class_reaches_training(seed):
     split = complete_splits(scenes, (3, 1, 1), seed)
     assert Counter(scene.split for scene in split) == {"train": 60, "validation": 20, "test": 20}
     assert split[0].split == "train"
+
+
+@pytest.mark.parametrize("step", [100, 50])
+def test_georeferenced_chips_are_split_by_block_and_share_no_ground(step):
+    corners = np.mgrid[:40, :40].reshape(2, -1).T * step
+    scenes = [
+        Scene(
+            str(i),
+            "ab"[i % 2],
+            digest=i,
+            footprint=Footprint((x, y, 0), 100, "", (x, y, x + 100, y + 100)),
+        )
+        for i, (x, y) in enumerate(corners.tolist())
+    ]
+    splits = np.array([scene.split for scene in complete_splits(scenes, (3, 1, 1), 0)])
+    gaps = abs(corners[splits == "test", None] - corners[splits == "train"]).max(axis=2).min(axis=1)
+    assert gaps.min() >= 100
+    assert np.mean(gaps > 100) > 0.4  # Chip by chip, every test chip would touch a training one.
+    assert 0.12 < np.mean(splits == "test") < 0.28
+    assert ("buffer" in splits) == (step < 100)
+
+
+def test_three_groups_fill_three_splits_and_two_say_why_they_cannot():
+    rows = [("x", "a")] * 9 + [("y", "a"), ("y", "b")] * 2 + [("z", "b")]
+    rows += [("w", "a"), ("w", "b")]
+    scenes = [Scene(str(i), label, "", group, i) for i, (group, label) in enumerate(rows)]
+    assert len({scene.split for scene in complete_splits(scenes, (3, 1, 1), 0)}) == 3
+    with pytest.warns(SceneAdaptWarning, match="no test split.*only 2"):
+        complete_splits([s for s in scenes if s.group in "yw"], (3, 1, 1), 0)

@@ -34,7 +34,7 @@ def test_a_builder_s_images_arrive_under_their_class_names(tfds, monkeypatch, tm
     for shade, label in enumerate(classes):
         (tmp_path / "archive" / root / label).mkdir(parents=True)
         for number in range(3):
-            image = Image.new("RGB", (side, side), (200 * shade, 40 * number, 0))
+            image = Image.new("RGB", (side, side), (200 * shade, 40 * number, 9))
             image.save(tmp_path / "archive" / root / label / f"{label}_{number}.{suffix}")
     archive = shutil.make_archive(tmp_path / "archive", "zip", tmp_path / "archive")
     monkeypatch.setattr(tfds.download.DownloadManager, "download", lambda *_: archive)
@@ -54,8 +54,23 @@ def test_a_builder_s_images_arrive_under_their_class_names(tfds, monkeypatch, tm
     )
     for scene in list_scenes(f"tfds:{name}"):
         assert np.isclose(
-            decode(scene.path).values[..., 0].mean(), 200 * classes.index(scene.label), atol=3
+            decode(scene).values[..., 0].mean(), 200 * classes.index(scene.label), atol=3
         )
+
+
+def test_all_of_eurosat_s_bands_arrive_with_their_names(tfds, monkeypatch, geotiff, tmp_path):
+    folder = tmp_path / "archive/ds/images/remote_sensing/otherDatasets/sentinel_2/tif"
+    for label in ("Forest", "River"):
+        geotiff(folder / label / f"{label}_1.tif", np.full((64, 64, 13), range(1, 14), "uint16"))
+    monkeypatch.setattr(
+        tfds.download.DownloadManager, "download_and_extract", lambda *_: tmp_path / "archive"
+    )
+    decoded = decode(list_scenes("tfds:eurosat/all")[0])
+    assert (decoded.band_names[3], decoded.values[0, 0, 3], decoded.band_names[12]) == (
+        "B04",
+        4,
+        "B8A",
+    )
 
 
 def test_an_unknown_name_suggests_known_ones(tfds):

@@ -25,7 +25,8 @@ def test_only_wrong_early_answers_that_could_be_given_count_as_harms():
     middle = np.array([[0.9, 0.1], [0.2, 0.8], [0.15, 0.85], [0.1, 0.9]])
     high = np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
     found = calibrate_exits([low, middle, high], np.zeros(4, int), 0.5)
-    assert found.harms == pytest.approx((0.85, 0.7), abs=1e-4)
+    assert found.floors == pytest.approx((0.6, 0.9), abs=1e-4)
+    assert found.harms == pytest.approx((0.7,), abs=1e-4)  # The 0.85 is below its exit's floor.
 
 
 @pytest.mark.parametrize("images", [60, 150, 1000])

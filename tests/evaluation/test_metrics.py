@@ -11,7 +11,7 @@ def evaluation(probabilities, truth, exits=None):
     exits = np.zeros(len(truth), int) if exits is None else np.array(exits)
     classes = tuple("abcde"[: probabilities.shape[1]])
     return Evaluation(
-        Predictions(classes, ("low", "high"), probabilities, exits, [""] * len(truth)),
+        Predictions(classes, ("low", "high"), probabilities, exits, 0 * exits, [""] * len(truth)),
         np.array(truth),
     )
 

@@ -1,7 +1,7 @@
+import cv2
 import pytest
 
 import sceneadapt
-from sceneadapt.data.images import open_image
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +23,7 @@ def multispectral(scenes, geotiff, tmp_path_factory):
     """A model of bands 5, 3, 2 and 1 of synthetic 16-bit files with gaps, and some such files."""
     folder = tmp_path_factory.mktemp("multispectral")
     for path in sorted(scenes.glob("*/*"))[::3]:
-        values = open_image(path).values[..., [0, 1, 2, 0, 1]].astype("uint16") * 20 + 100
+        values = cv2.imread(str(path))[..., [2, 1, 0, 2, 1]].astype("uint16") * 20 + 100
         values[:4, :4] = 0
         geotiff(folder / "data" / path.parent.name / f"{path.stem}.tif", values, nodata=0)
     settings = {"model": "adaptive-tiny", "effort": "quick", "bands": (5, 3, 2, 1), "size": 24}

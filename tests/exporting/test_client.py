@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 import sceneadapt
-from sceneadapt.data.images import open_image
 from sceneadapt.errors import ImageError, ServerError, SettingError
 from sceneadapt.exporting.sessions import Session
 
@@ -26,12 +25,12 @@ def test_any_mixture_of_files_gets_predict_s_answers(serving, exported, trained,
     picture.convert("P").save(tmp_path / "palette.bmp")
     picture.save(whole := io.BytesIO(), "JPEG")
     (tmp_path / "truncated.jpg").write_bytes(whole.getvalue()[:-150])
-    images = [*files, *sorted(tmp_path.iterdir()), open_image(files[0]).values]
+    images = [*files, *sorted(tmp_path.iterdir()), np.array(Image.open(files[0]))]
     served = sceneadapt.connect(server.address).predict(images, skip_bad=True)
     assert_same(served, trained().predict(images, skip_bad=True))
     assert list(served.failures) == [len(files) + 2]
     sizes = [size for signature, size in server.calls if signature == "serving_default"]
-    assert sum(sizes) == len(files) + 1
+    assert sum(sizes) == len(files)
     assert ("serving_pixels", 4) in server.calls
     with pytest.raises(ImageError, match=r"truncated\.jpg"):
         sceneadapt.connect(server.address).predict(images)

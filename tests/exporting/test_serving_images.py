@@ -6,10 +6,15 @@ import tensorflow as tf
 from PIL import Image
 
 from sceneadapt.core.pixels import Pixels
-from sceneadapt.data.images import read_image
+from sceneadapt.data import images as reader
+from sceneadapt.data.inputs import list_images
 from sceneadapt.exporting.serving_images import conform_batch, decode_batch
 
 PIXELS = Pixels(size=32)
+
+
+def read_image(image, *arguments):
+    return reader.read_image(*list_images(image), *arguments)
 
 
 @tf.function(input_signature=[tf.TensorSpec([None], tf.string)], autograph=False)
@@ -25,7 +30,7 @@ def encode(values, format, mode="RGB", **options):
 
 def assert_reads_as_the_host_does(data, tmp_path):
     (tmp_path / "image").write_bytes(data)
-    images, rows = decode([data])
+    images, _, rows = decode([data])
     assert rows.numpy().tolist() == [0]
     np.testing.assert_allclose(images[0], read_image(tmp_path / "image", PIXELS), atol=1)
 
@@ -74,7 +79,7 @@ def test_bad_images_drop_out_and_the_rest_are_decoded(picture, tmp_path):
     bad += [encode(huge, format, "L") for format in ("PNG", "JPEG")]
     bad.append(encode(np.zeros((8, 8), np.uint8), "GIF", "L", palette=bytes(768), optimize=False))
     bad.append(encode(values, "WEBP", save_all=True, append_images=[Image.fromarray(~values)]))
-    assert decode([good, *bad, good])[1].numpy().tolist() == [0, len(bad) + 1]
+    assert decode([good, *bad, good])[2].numpy().tolist() == [0, len(bad) + 1]
     assert decode(bad)[0].shape == (0, 32, 32, 3)
 
 
@@ -87,5 +92,25 @@ def test_the_graph_fills_nodata_as_the_host_does(geotiff, tmp_path, dtype, nodat
     assert expected[0, 0].tolist() == [1, 2, 3]
     assert (read_image(values.astype("float32"), pixels) == expected).all()
     assert (
-        conform_batch(tf.constant(values[None], tf.float32), pixels).numpy()[0] == expected
+        conform_batch(tf.constant(values[None], tf.float32), pixels)[0].numpy()[0] == expected
     ).all()
+
+
+@pytest.mark.parametrize(
+    ("fill", "format"), [(0, "PNG"), (255, "BMP"), ("clear", "PNG"), ("clear", "WEBP")]
+)
+@pytest.mark.parametrize(("reach", "empty"), [(20, False), (45, True)])
+def test_the_graph_finds_margins_and_empty_images_as_the_host_does(
+    picture, tmp_path, fill, format, reach, empty
+):
+    values = picture(tmp_path / "x.png", 32, 32).clip(1, 254)
+    outside = (np.add.outer(range(32), range(32)) < reach)[..., None]
+    if fill == "clear":
+        data = encode(
+            np.dstack([values, 255 * ~outside]).astype("uint8"), format, "RGBA", lossless=True
+        )
+    else:
+        data = encode(np.where(outside, fill, values).astype("uint8"), format)
+    assert_reads_as_the_host_does(data, tmp_path)
+    images, found_empty, _ = decode([data])
+    assert (images[0, 0, 0].numpy().tolist(), found_empty[0]) == ([124, 116, 104], empty)

@@ -29,9 +29,12 @@ def test_the_next_version_serves_when_every_image_leaves_early_or_is_bad(trained
     path = sceneadapt.export(trained(), tmp_path, max_accuracy_drop=100, progress=False)
     assert path == tmp_path / "10"
     assert (tmp_path / "batching.config").read_text() == "tuned"
+    water = np.full((70, 50, 3), (45, 85, 110), np.uint8)
     files = [b"junk", next(scenes.glob("water/*")).read_bytes()]
-    served = serve(path, {"pixels": np.zeros((2, 70, 50, 3), np.uint8), "image_bytes": files})
-    assert served["pixels"]["exit"].tolist() == ["low", "low"]
+    served = serve(path, {"pixels": np.stack([0 * water, water]), "image_bytes": files})
+    assert served["pixels"]["exit"].tolist() == ["", "low"]
+    assert served["pixels"]["status"][0] == "empty"
+    assert served["image_bytes"]["status"].tolist() == ["unreadable", "ok"]
     assert served["image_bytes"]["exit"].tolist() == ["unreadable", "low"]
     assert served["image_bytes"]["label"].tolist() == ["", "water"]
     assert served["image_bytes"]["confidence"][0] == 0

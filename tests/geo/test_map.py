@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import sceneadapt
 from sceneadapt.errors import ImageError, OutputError, SceneAdaptError
-from sceneadapt.geo import mapping
-from sceneadapt.geo.grid import Grid, averaged
+from sceneadapt.geo import windows
+from sceneadapt.geo.grid import Axis, Grid, averaged
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +29,12 @@ def map_scene(*arguments, **options):
     return sceneadapt.map_scene(*arguments, progress=False, **options)
 
 
-@pytest.mark.parametrize("window_bytes", [2**24, 20_000])
+@pytest.mark.parametrize("window_bytes", [2**24, 7_000])
 def test_a_mosaic_maps_to_predict_s_labels_at_the_right_coordinates(
     trained, tiles, mosaic, geotiff, tmp_path, monkeypatch, window_bytes
 ):
-    monkeypatch.setattr(mapping, "WINDOW_BYTES", window_bytes)
+    monkeypatch.setattr(windows, "WINDOW_BYTES", window_bytes)
+    monkeypatch.setattr(windows, "CACHE_BYTES", window_bytes)
     made = map_scene(
         trained(), geotiff(tmp_path / "in.tif", mosaic), tmp_path / "map.tif", geojson=True
     )
@@ -84,13 +85,13 @@ def test_empty_cells_stay_empty_and_are_not_run(
 
 @given(st.integers(1, 300), st.integers(1, 64), st.integers(1, 64))
 def test_cells_cover_the_raster_and_tiles_are_centred_wherever_they_fit(length, a, b):
-    grid = Grid(length, 1, max(a, b), min(a, b))
-    cells = [grid.cell(row, 0) for row in range(grid.shape[0])]
+    grid = Axis(length, max(a, b), min(a, b))
+    cells = [grid.cell(row) for row in range(grid.cells)]
     assert [pixel for cell in cells for pixel in range(cell.start, cell.stop)] == list(
         range(length)
     )
     for row, cell in enumerate(cells):
-        tile = grid.tile_of(row, 0)
+        tile = grid.tile_of(row)
         assert 0 <= tile.start <= cell.start < cell.stop <= tile.stop <= length
         assert tile.stop - tile.start == min(grid.tile, length)
         if tile.start > 0 and tile.stop < length:
@@ -101,7 +102,7 @@ def test_overlapping_tiles_count_by_how_much_of_a_cell_they_cover():
     tiles = np.zeros((3, 3, 2), np.float32)
     tiles[..., 0] = 1
     tiles[1, 1] = 0, 1
-    means = np.array(list(averaged(tiles, Grid(96, 96, 64, 32).overlaps)))
+    means = np.array(list(averaged(tiles, Grid(*[Axis(96, 64, 32)] * 2))))
     np.testing.assert_allclose(means[:2, :2, 1], [[1 / 9, 1 / 6], [1 / 6, 1 / 4]], atol=1e-6)
 
 
@@ -149,8 +150,13 @@ def test_multispectral_scenes_train_export_and_map_at_their_own_ground_size(
         widened(mosaic),
         transform=rasterio.Affine(30, 0, 500_000, 0, -30, 4_000_000),
     )
-    with pytest.raises(SceneAdaptError, match="pixels of 30 m"):
+    with pytest.raises(SceneAdaptError, match=r"pixels of 30 m.*64 m in pixels of 2 m"):
         map_scene(model, coarse, tmp_path / "other.tif")
+    with pytest.raises(ImageError, match="--any-scale"):
+        model.predict(coarse)
+    assert (
+        map_scene(model, coarse, tmp_path / "other.tif", tile="0.96km", any_scale=True).tile == 32
+    )
 
 
 @pytest.mark.parametrize(
@@ -177,10 +183,84 @@ def test_real_rasters_are_mapped_or_refused_with_the_remedy(
         assert (made.read(1) != 255).mean() == pytest.approx(valid.mean(), abs=0.1)
 
 
-def test_a_black_border_with_no_nodata_tag_is_not_mapped_as_land(run, geotiff, tmp_path, capsys):
+def test_a_black_border_with_no_nodata_tag_is_not_mapped_as_land(run, geotiff, tmp_path):
     values = np.full((32, 96, 3), (0, 85, 110), np.uint8)
     values[:, :40] = 0
-    sceneadapt.map_scene(run, geotiff(tmp_path / "in.tif", values), tmp_path / "out.tif")
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="32 px covers 64 m here"):
+        map_scene(run, geotiff(tmp_path / "in.tif", values), tmp_path / "out.tif")
     with rasterio.open(tmp_path / "out.tif") as made:
         assert (made.read(1) == made.nodata).tolist() == [[True, False, False]]
-    assert "32 px covers 64 m here" in capsys.readouterr().err
+
+
+def read(path):
+    with rasterio.open(path) as raster:
+        return raster.read()
+
+
+@pytest.mark.parametrize("kind", ["black", "white", "NODATA_VALUES", "named", "infrared"])
+def test_a_slanting_margin_maps_as_declared_nodata_does(run, mosaic, geotiff, tmp_path, kind):
+    outside = (np.add.outer(range(160), range(224)) < 100)[..., None]
+    land = mosaic.clip(9, 250)
+    declared = geotiff(tmp_path / "declared.tif", land * ~outside, nodata=0)
+    fill = {"white": 255, "NODATA_VALUES": (1, 2, 3), "named": 7}.get(kind, 0)
+    land = np.dstack([land, land[..., 0]]) if kind == "infrared" else land
+    path = geotiff(tmp_path / "in.tif", np.where(outside, fill, land).astype("uint8"))
+    if kind == "NODATA_VALUES":
+        with rasterio.open(path, "r+") as raster:
+            raster.update_tags(NODATA_VALUES="1 2 3")
+    map_scene(run, declared, tmp_path / "expected.tif")
+    map_scene(run, path, tmp_path / "found.tif", nodata=7 if kind == "named" else None)
+    expected, found = read(tmp_path / "expected.tif"), read(tmp_path / "found.tif")
+    assert (expected[0] == 255).sum() == 6
+    assert (found[0] == expected[0]).all()
+    assert (abs(found[1].astype(int) - expected[1]) > 2).sum() <= 2  # Where it is a mere sliver.
+
+
+def test_white_inside_a_raster_is_ground_and_the_guess_can_be_turned_off(
+    run, mosaic, geotiff, tmp_path
+):
+    values = mosaic.copy()
+    values[64:96, 64:96], values[:32, :32] = 255, 0
+    for nodata, gaps in ((None, 1), ("none", 0)):
+        map_scene(
+            run,
+            geotiff(tmp_path / "in.tif", values),
+            tmp_path / "map.tif",
+            nodata=nodata,
+            overwrite=True,
+        )
+        assert (read(tmp_path / "map.tif")[0] == 255).sum() == gaps
+
+
+def test_tiles_are_square_on_the_ground_in_degrees(run, mosaic, geotiff, tmp_path):
+    where = {"crs": "EPSG:4326", "transform": rasterio.Affine(1e-5, 0, 10, 0, -1e-5, 60)}
+    map_scene(run, geotiff(tmp_path / "in.tif", mosaic, **where), tmp_path / "map.tif", tile=32)
+    with rasterio.open(tmp_path / "map.tif") as made:
+        assert made.res == pytest.approx((64e-5, 32e-5))
+
+
+def test_a_map_keeps_an_odd_crs_and_leaves_no_sidecar_to_the_next(run, mosaic, geotiff, tmp_path):
+    odd = geotiff(tmp_path / "odd.tif", mosaic, crs="+proj=eqearth +lon_0=10 +datum=WGS84")
+    out = tmp_path / "out/map.tif"
+    map_scene(run, odd, out, geojson=True)
+    with rasterio.open(odd) as source, rasterio.open(out) as made:
+        assert made.crs == source.crs
+    nowhere = geotiff(tmp_path / "nowhere.tif", mosaic, crs="EPSG:4326", transform=None)
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="no GeoJSON"):
+        made = map_scene(run, nowhere, out, geojson=True, overwrite=True)
+    assert {row[4] for row in made.areas} == {None}
+    assert sorted(out.parent.iterdir()) == sorted(made.files.values())
+
+
+def test_a_south_up_raster_s_preview_has_north_at_the_top(run, mosaic, geotiff, tmp_path):
+    flipped = {"transform": rasterio.Affine(2, 0, 500_000, 0, 2, 4_000_000 - 320)}
+    water = np.full_like(mosaic, (45, 85, 110))
+    water[:64] = 0
+    previews = [
+        cv2.imread(str(map_scene(run, source, tmp_path / f"of-{source.name}").files["preview"]))
+        for source in (
+            geotiff(tmp_path / "a.tif", water),
+            geotiff(tmp_path / "b.tif", water[::-1], **flipped),
+        )
+    ]
+    assert (previews[0] != previews[1]).mean() < 0.01

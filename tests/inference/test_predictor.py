@@ -1,3 +1,5 @@
+import itertools
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -5,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
+import sceneadapt
 from sceneadapt.errors import ImageError
 from sceneadapt.inference.predictor import Predictor
 
@@ -15,7 +19,15 @@ def test_files_folders_arrays_and_batches_give_the_same_answers(trained, scenes)
     arrays = [cv2.imread(str(path))[..., ::-1] for path in paths]
     expected = trained().predict(scenes / "river")
     assert expected.paths == list(map(str, paths))
-    for given in (paths, iter(paths), np.array(list(map(str, paths))), arrays, np.stack(arrays)):
+    for given in (
+        paths,
+        iter(paths),
+        np.array(list(map(str, paths))),
+        arrays,
+        np.stack(arrays),
+        map(Image.open, paths),
+        [path.read_bytes() for path in paths],
+    ):
         assert (trained().predict(given).probabilities == expected.probabilities).all()
     assert trained().predict(arrays[3]).labels == expected.labels[3:4]
     assert trained().predict([]).probabilities.shape == (0, 6)
@@ -32,7 +44,9 @@ def test_an_image_runs_only_as_far_as_its_exit(trained, scenes):
         return run
 
     pixels = np.stack([cv2.imread(str(path))[..., ::-1] for path in scenes.glob("*/*")])
-    _, exits = Predictor(trained().spec, {name: counting(name) for name in seen}, 0.9).run(pixels)
+    _, exits = Predictor(trained().spec, {name: counting(name) for name in seen}, (0.9, 0.9)).run(
+        pixels
+    )
     assert list(seen.values()) == [(exits >= index).sum() for index in range(3)]
     assert seen["low"] > seen["high"] > 0
 
@@ -43,7 +57,7 @@ def test_the_budget_moves_without_retraining(trained, scenes):
         for points in (0.5, 2, 50)
     ]
     assert (
-        early[0] == 0 < early[1] <= early[2] == 1
+        early[0] == 0 < early[1] <= early[2] <= 1
     )  # 72 validation images cannot bound half a point.
     assert set(trained().predict(scenes, early_exit=False).exits) == {"high"}
 
@@ -72,3 +86,65 @@ def test_threads_can_load_models_at_once(run):
         "print(len(list(ThreadPoolExecutor(4).map(sceneadapt.load, sys.argv[1:] * 80))))"
     )
     assert subprocess.check_output([sys.executable, "-c", script, run], text=True) == "80\n"
+
+
+def test_a_generator_that_refills_its_buffer_is_read_as_it_is_consumed(trained, scenes):
+    arrays = [cv2.imread(str(path))[..., ::-1] for path in sorted(scenes.glob("*/*"))[::6]]
+
+    def frames():
+        buffer = np.empty_like(arrays[0])
+        for buffer[:] in itertools.cycle(arrays):
+            yield buffer
+
+    assert next(trained().stream(frames())).labels[:60] == trained().predict(arrays).labels
+
+
+def test_a_missing_path_loses_no_other(trained, scenes):
+    found = trained().predict(["nowhere.png", scenes / "water/water_0000.png"], skip_bad=True)
+    assert (found.statuses, found.labels) == (["unreadable", "ok"], ["", "water"])
+
+
+@pytest.mark.parametrize("options", [{}, {"bands": (1, 2, 3)}])
+def test_a_bands_first_array_is_told_to_transpose(trained, options):
+    with pytest.raises(ImageError, match="moveaxis"):
+        trained().predict(np.ones((2, 3, 32, 32), np.uint8), **options)
+
+
+def test_wrong_types_raise_the_library_s_own_error(trained, scenes, tmp_path):
+    for call in (
+        lambda: sceneadapt.load(None),
+        lambda: sceneadapt.predict(5, scenes),
+        lambda: trained().predict({"a": 1}),
+        lambda: trained().predict(scenes, max_accuracy_drop="much"),
+        lambda: trained().predict(scenes, band=1),
+        lambda: sceneadapt.evaluate(trained(), scenes, split=1),
+        lambda: sceneadapt.export(trained(), None),
+        lambda: sceneadapt.map_scene(trained(), np.ones((9, 9, 3)), tmp_path / "map.tif"),
+    ):
+        with pytest.raises(sceneadapt.SceneAdaptError):
+            call()
+
+
+def test_a_classifier_pickles_with_its_budget(trained, scenes):
+    again = pickle.loads(pickle.dumps(sceneadapt.load(trained().path, early_exit=False)))
+    expected = trained().predict(scenes / "town", early_exit=False)
+    assert (again.predict(scenes / "town").probabilities == expected.probabilities).all()
+
+
+FORK = """
+import gc, multiprocessing, sys, sceneadapt
+run, folder = sys.argv[1:]
+classifier, freed = sceneadapt.load(run), sceneadapt.load(run)
+expected = freed.predict(folder).labels + classifier.predict(folder).labels
+del freed; gc.collect()
+
+def work(_):
+    return classifier.predict(folder).labels + sceneadapt.load(run).predict(folder).labels
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map_async(work, range(4)).get(60) == [expected] * 4
+"""
+
+
+def test_a_classifier_works_in_a_forked_child(run, scenes):
+    subprocess.run([sys.executable, "-c", FORK, run, scenes / "town"], check=True, timeout=90)

@@ -128,25 +128,25 @@ def test_a_disk_that_fills_as_the_model_is_written_gives_one_message(command, sc
         *line, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, [70_000] * 2)
     )
     assert done.returncode == 2
-    assert done.stderr.splitlines()[-1] == "Error: [Errno 27] File too large"
+    assert done.stderr.splitlines()[-1].startswith(f"Error: Cannot write in {tmp_path}: File too")
     assert not list(tmp_path.glob("[!.]*"))
 
 
-def test_what_the_user_adds_to_an_unfinished_run_is_kept(stopped, capsys):
+def test_what_the_user_adds_to_an_unfinished_run_is_kept(stopped):
     data, out = stopped
     (out / "complexity").mkdir()
     (out / "complexity/human.csv").write_text("mine")
     (out / "recipe.yaml").write_text("mine too")
-    train(data, out, progress=True)
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="your-recipe.yaml"):
+        train(data, out)
     assert (out / "complexity/human.csv").read_text() == "mine"
     assert (out / "your-recipe.yaml").read_text() == "mine too"
-    assert "your-recipe.yaml" in capsys.readouterr().err
 
 
-def test_a_resume_in_another_precision_says_so(stopped, monkeypatch, capsys):
+def test_a_resume_in_another_precision_says_so(stopped, monkeypatch):
     monkeypatch.setattr("sceneadapt.training.learner.choose_precision", lambda *_: "bfloat16")
-    train(*stopped, progress=True)
-    assert "began in float32 on 1 cpu" in capsys.readouterr().err
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="began in float32 on 1 cpu"):
+        train(*stopped)
 
 
 def test_a_damaged_checkpoint_is_named(stopped):
