@@ -94,8 +94,8 @@ def report(experiment: Experiment, models: Mapping[str, Trained]) -> Path:
 def _told(model: Trained) -> np.ndarray:
     """Return which test images are right if only classes of their true level can be answered."""
     test, levels = model.test, model.levels()
-    if test.told_right is not None:
-        return test.told_right
+    if test.right_if_routed_truly is not None:
+        return test.right_if_routed_truly
     allowed = levels[test.truth][:, None] == levels
     return np.where(allowed, test.predictions.probabilities, -1).argmax(axis=1) == test.truth
 

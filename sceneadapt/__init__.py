@@ -3,13 +3,12 @@
 The public names load on first use, so importing the package costs nothing.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from sceneadapt.core.frameworks import ask_for_onednn
-from sceneadapt.core.version import VERSION
+from sceneadapt.frameworks import ask_for_onednn
 
-__version__ = VERSION
+__version__ = "0.2.0"
 ask_for_onednn()
 
 if TYPE_CHECKING:
@@ -17,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    api = importlib.import_module("sceneadapt.api") if name == "__all__" or name[0] != "_" else None
+    is_public = name == "__all__" or not (
+        name[0] == "_" or importlib.util.find_spec(f"{__name__}.{name}")
+    )
+    api = importlib.import_module("sceneadapt.api") if is_public else None
     if api and (name == "__all__" or name in api.__all__):
         return getattr(api, name)
     raise AttributeError(f"module 'sceneadapt' has no attribute {name!r}")

@@ -9,6 +9,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -17,8 +18,8 @@ import rasterio
 from hypothesis import settings
 
 import sceneadapt
-from sceneadapt.core import catalog
 from sceneadapt.data.synthetic import write_scenes
+from sceneadapt.spec import catalog
 
 settings.register_profile("seeded", derandomize=True, max_examples=30, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,11 +53,29 @@ def groups(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, groups, tmp_path_factory):
+def trained(scenes, groups, fetch, tmp_path_factory):
     """Return a function from a tiny model's name to its classifier, trained once."""
     made = {}
 
     def get(name="adaptive-tiny"):
+        if name == "thinned" and name not in made:
+            # The default model, with the narrow early exits that only large sets are given.
+            fetch("adaptive")
+            settings = {
+                "size": 48,
+                "epochs": 8,
+                "views": 2,
+                "max_accuracy_drop": 2,
+                "progress": False,
+            }
+            with mock.patch("sceneadapt.spec.plan.THINNING_IMAGES", 1):
+                made[name] = sceneadapt.train(
+                    scenes, tmp_path_factory.mktemp("runs") / name, **settings
+                )
+            assert [exit.expansion for exit in made[name].spec.exits] == [0.6, 0.6, 1]
+            assert (
+                made[name].spec.shared_to == "stage4"
+            )  # Fine-tuning was kept, so they have own stages.
         if name not in made:
             extra = {"groups": groups, "router": {"epochs": 12}} if name == "routed-tiny" else {}
             out = tmp_path_factory.mktemp("runs") / name
@@ -85,8 +104,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def fetch():
     """Return `fetch_weights`, skipping where the hub is out of reach, unless this is CI."""
-    from sceneadapt.core.hub import fetch_weights
     from sceneadapt.errors import ModelError
+    from sceneadapt.storage.hub import fetch_weights
 
     def get(name):
         try:
@@ -116,11 +135,10 @@ def run_script():
     nor TensorFlow can be imported, and returns the labels, confidences and exits."""
     driver = (
         "import runpy, sys; sys.modules.update(sceneadapt=None, tensorflow=None, keras=None)\n"
-        "for sys.argv[1:] in zip(sys.argv[1:]): runpy.run_path('predict.py')"
+        "runpy.run_path('predict.py', run_name='__main__')"
     )
 
     def call(folder, paths):
-        assert len((folder / "predict.py").read_text().splitlines()) <= 10
         line = [sys.executable, "-c", driver, *paths]
         rows = subprocess.check_output(line, cwd=folder, encoding="utf-8").splitlines()
         labels, confidences, exits = zip(*(row.rsplit(" ", 2) for row in rows), strict=True)
@@ -237,7 +255,7 @@ class Rest(BaseHTTPRequestHandler):
 @pytest.fixture
 def serving(monkeypatch):
     """Return a function that serves a SavedModel on a loopback port, and returns the server."""
-    from sceneadapt.exporting.sessions import Session
+    from sceneadapt.serving.sessions import Session
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Rest) as server:

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import sceneadapt
-from sceneadapt.core.predictions import joined
-from sceneadapt.data import images as reader
+from sceneadapt.data import reader
 from sceneadapt.data.inputs import list_images
 from sceneadapt.data.manifests import read_manifest
-from sceneadapt.exporting.sessions import serve
-from sceneadapt.inference.predictor import Predictor
 from sceneadapt.models.devices import keras_runner
+from sceneadapt.policy.chain import run_chain
+from sceneadapt.serving.sessions import serve
 
-KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny"]
+KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny", "thinned"]
 
 
 def read_image(image, *arguments):
@@ -60,7 +59,7 @@ def test_an_answer_does_not_depend_on_the_rest_of_the_batch(classifier, found):
 
 def test_keras_gives_the_answers_of_the_fast_runtime(classifier, found):
     spec = classifier.spec
-    pixels = np.stack([read_image(path, spec.pixels) for path in found.paths])
+    pixels = np.stack([read_image(path, spec.input) for path in found.paths])
     outputs = classifier.model.predict(pixels, verbose=0)
     outputs = outputs if isinstance(outputs, dict) else {"final": outputs}
     assert sorted(outputs) == sorted(spec.exit_names)
@@ -76,15 +75,15 @@ def test_the_chain_that_a_gpu_would_run_gives_the_same_answers(classifier, found
     segments = {
         name: keras_runner(one, "cpu") for name, one in classifier.network().segments().items()
     }
-    predictor = Predictor(classifier.spec, segments, classifier.predictor().threshold)
-    again = joined(list(predictor.stream(list_images(found.paths))))
+    pixels = np.stack([read_image(path, classifier.spec.input) for path in found.paths])
+    again = run_chain(classifier.policy, segments, pixels)
     np.testing.assert_allclose(again.probabilities, found.probabilities, atol=1e-4)
 
 
 def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp_path):
     path = sceneadapt.export(classifier, tmp_path, progress=False)
     assert path == tmp_path / "1"
-    pixels = np.stack([read_image(one, classifier.spec.pixels) for one in found.paths])
+    pixels = np.stack([read_image(one, classifier.spec.input) for one in found.paths])
     encoded = [open(one, "rb").read() for one in found.paths]  # noqa: SIM115
     served = serve(path, {"pixels": pixels, "image_bytes": encoded})
     for answers in served.values():
@@ -111,7 +110,7 @@ def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_ou
     assert evaluation.accuracy == right / len(held_out)
     if classifier.spec.router:
         levels = {name: exit for exit in classifier.spec.exits for name in exit.classes}
-        pixels = np.stack([read_image(scene.path, classifier.spec.pixels) for scene in held_out])
+        pixels = np.stack([read_image(scene.path, classifier.spec.input) for scene in held_out])
         outputs = classifier.model.predict(pixels, verbose=0)
         exits = [levels[scene.label] for scene in held_out]
         told = [exit.classes[outputs[exit.name][row].argmax()] for row, exit in enumerate(exits)]

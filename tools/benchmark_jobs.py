@@ -42,7 +42,8 @@ def saved_model(model: str, manifest: str, base: str) -> dict[str, float]:
     """Time versions 1 and 2 on batches of 32 encoded images, and compare the first's labels."""
     import tensorflow as tf
 
-    from sceneadapt.data.images import read_image
+    from sceneadapt.data.reader import read_image
+    from sceneadapt.data.scenes import Scene
 
     paths, _ = held_out(manifest)
     batches = [[Path(p).read_bytes() for p in paths[i : i + 32]] for i in range(0, len(paths), 32)]
@@ -57,11 +58,10 @@ def saved_model(model: str, manifest: str, base: str) -> dict[str, float]:
     rates = {key: len(paths) / statistics.median(one[key] for one in rounds) for key in loaded}
 
     classifier = sceneadapt.load(model)
-    pixels = np.stack([read_image(path, classifier.spec.pixels) for path in paths])
+    pixels = np.stack([read_image(Scene(path), classifier.spec.input) for path in paths])
     outputs = classifier.model.predict(pixels, verbose=0)
     stacked = np.stack([outputs[name] for name in classifier.spec.exit_names])
-    stops = stacked.max(axis=2) > classifier.predictor().threshold
-    stops[-1] = True
+    stops = stacked.max(axis=2) > np.array(classifier.policy.thresholds)[:, None]
     in_keras = np.array(classifier.classes)[stacked[stops.argmax(0), range(len(paths))].argmax(1)]
     same = (in_keras == classifier.predict(paths).labels) & (in_keras == serve("on"))
     return rates | {"agreement": same.mean()}

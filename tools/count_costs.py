@@ -6,8 +6,8 @@ python tools/count_costs.py
 import json
 from pathlib import Path
 
-from sceneadapt.core.catalog import MODELS
 from sceneadapt.models.costs import listed_costs
+from sceneadapt.spec.catalog import MODELS
 
 if __name__ == "__main__":
     lines = [f" {json.dumps(name)}: {json.dumps(listed_costs(name))}" for name in MODELS]

@@ -15,15 +15,14 @@ from pathlib import Path
 import numpy as np
 
 import sceneadapt
-from sceneadapt.core.folder import graph_file
-from sceneadapt.core.predictions import joined
-from sceneadapt.data.images import AS_TRAINED, glance
 from sceneadapt.data.manifests import read_manifest
-from sceneadapt.evaluation.calibration import calibrate_exits
+from sceneadapt.data.reader import AS_TRAINED, glance, read_batch
 from sceneadapt.evaluation.scoring import class_indices
-from sceneadapt.inference.chain import Segments, every_exit
-from sceneadapt.inference.predictor import Predictor, read_batch
 from sceneadapt.inference.runtime import Graph, batch_for, openvino
+from sceneadapt.policy.calibration import calibrate_exits
+from sceneadapt.policy.chain import Segments, every_exit
+from sceneadapt.policy.stopping import Policy
+from sceneadapt.storage.model_folder import graph_file
 
 
 def quantised(classifier: sceneadapt.Classifier, pixels: np.ndarray) -> Segments:
@@ -53,21 +52,23 @@ def main(run: str) -> None:
     """Print the rate and the validation accuracy of each form at each budget."""
     classifier, scenes = sceneadapt.load(run), read_manifest(Path(run, "split.csv"))
     spec = classifier.spec
-    training = np.random.default_rng(0).permutation([s.path for s in scenes if s.split == "train"])
+    training = np.random.default_rng(0).permutation([s for s in scenes if s.split == "train"])
     validation = [scene for scene in scenes if scene.split == "validation"]
-    paths, truth = [scene.path for scene in validation], class_indices(validation, spec.classes)
+    truth = class_indices(validation, spec.classes)
     samples, pixels = (
-        read_batch(some, spec.pixels, AS_TRAINED)[0] for some in (training[:300], paths)
+        read_batch(some, spec.input, AS_TRAINED).pixels for some in (training[:300], validation)
     )
     for form, segments in {
         "float32": classifier.segments,
         "int8": quantised(classifier, samples),
     }.items():
-        calibration = calibrate_exits(list(every_exit(segments, pixels).values()), truth, 0)
+        outputs = every_exit(segments, pixels)
+        calibration = calibrate_exits([outputs[name] for name in spec.exit_names], truth, 0)
+        classifier.segments.update(segments)
         for budget in (0.5, 1, 2):
-            predictor = Predictor(spec, segments, calibration.threshold(budget))
+            classifier.policy = Policy(spec, calibration, budget)
             started = time.perf_counter()
-            found = joined(list(predictor.stream(paths * 2)))
+            found = classifier.predict(validation * 2)
             rate = len(found) / (time.perf_counter() - started)
             accuracy = np.mean(found.label_indices == np.tile(truth, 2))
             print(f"{form}, budget {budget}: {rate:.0f} images/s at {accuracy:.2%}")

@@ -5,19 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
-from sceneadapt.api.answering import make_reading
-from sceneadapt.api.checks import checked
-from sceneadapt.api.classifier import Classifier
-from sceneadapt.core import progress as bars
-from sceneadapt.core.catalog import MODELS, entry_named, make_spec
-from sceneadapt.core.hub import fetch_weights
-from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.plan import settle_model
-from sceneadapt.core.recipe import make_recipe
+from sceneadapt import progress as bars
 from sceneadapt.data.preparation import prepare
 from sceneadapt.data.scenes import SPLITS, split_named
 from sceneadapt.errors import SettingError, require_choice
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.catalog import MODELS, entry_named, make_spec
+from sceneadapt.spec.inputs import InputSpec, PathLike, Reading
+from sceneadapt.spec.plan import settle_model
+from sceneadapt.spec.recipe import make_recipe
+from sceneadapt.storage.hub import fetch_weights
 
 if TYPE_CHECKING:
     import keras
@@ -28,8 +26,11 @@ def list_models() -> dict[str, dict[str, Any]]:
     """Return each model's `description`, `parameters`, `multiply_adds` and `pretrained` weights.
 
     The counts are for 224 px and 45 classes (6, 9 and 7 for VGG-16*), and leave out a router.
+
+    Example:
+        >>> sceneadapt.list_models()["adaptive"]["parameters"]
     """
-    costs = json.loads(resources.files("sceneadapt.core").joinpath("costs.json").read_text())
+    costs = json.loads(resources.files("sceneadapt.spec").joinpath("costs.json").read_text())
     return {
         name: {
             "description": MODELS[name].description,
@@ -63,6 +64,9 @@ def build_model(
         weights: A local copy of those weights, to use in place of the hub's.
         width: Multiplies every channel count.
         batch_norm: None for the model's published form.
+
+    Example:
+        >>> model = sceneadapt.build_model("resnet18", classes=10, size=128, pretrained=True)
     """
     settings = {"size": size, "width": width, "batch_norm": batch_norm, "weights": weights}
     recipe = make_recipe(None, model=name, pretrained=pretrained or bool(weights), **settings)
@@ -77,7 +81,7 @@ def build_model(
     spec = make_spec(
         str(recipe.model),
         names,
-        Pixels(size=size),
+        InputSpec(size=size),
         groups=groups,
         width=width,
         batch_norm=batch_norm,
@@ -85,9 +89,9 @@ def build_model(
     record = entry_named(spec.name).pretrained
     published = fetch_weights(record, weights) if record and recipe.pretrained else {}
 
-    from sceneadapt.training.start import start_network
+    from sceneadapt.training.initial_weights import start_network
 
-    model = start_network(spec, recipe, published, {}, "").model
+    model = start_network(spec, recipe, published, {}).model
     if not isinstance(classes, Iterable):
         model.numbered = True  # Its classes are only numbers, so `dataset` takes the data's.
     return model
@@ -110,6 +114,9 @@ def dataset(
     model has several; a weight is zero where an exit does not know an image's class. The `train`
     split is shuffled, flipped and turned. Data without splits is divided as `train` would divide
     it with this seed. `bands` and `value_range` are as for `predict`.
+
+    Example:
+        >>> model.fit(sceneadapt.dataset("scenes/", model, split="train"), epochs=5)
     """
     name = split_named(split) or split
     require_choice("split", name, SPLITS)
@@ -117,9 +124,7 @@ def dataset(
     with bars.showing(False):
         prepared = prepare(data, recipe)
 
-    from sceneadapt.training.user_batches import scene_batches
+    from sceneadapt.training.keras_dataset import scene_batches
 
     keras_model = model.model if isinstance(model, Classifier) else model
-    return scene_batches(
-        prepared, keras_model, name, batch_size, seed, make_reading(bands, value_range)
-    )
+    return scene_batches(prepared, keras_model, name, batch_size, seed, Reading.of(locals()))

@@ -6,24 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
-from sceneadapt.api.checks import checked
-from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_free
-from sceneadapt.core.recipe import make_recipe
+from sceneadapt import progress as bars
 from sceneadapt.data.copies import number_copies
 from sceneadapt.data.description import Description, describe
 from sceneadapt.data.folders import Walk
-from sceneadapt.data.manifests import write_manifest
-from sceneadapt.data.scenes import SPLITS, Scene, class_key, class_names
+from sceneadapt.data.manifests import manifest_rows
+from sceneadapt.data.scenes import Scene, class_names
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.inputs import PathLike
+from sceneadapt.spec.recipe import make_recipe
+from sceneadapt.storage.outputs import require_free, write_csv
+from sceneadapt.task.targets import class_key
 
 
 @checked
 def describe_data(data: PathLike, *, progress: bool = True) -> Description:
-    """Return a data set's classes, counts, sizes, bands, unreadable files and duplicates."""
+    """Return a data set's classes, counts, sizes, bands, unreadable files and duplicates.
+
+    Example:
+        >>> sceneadapt.describe_data("scenes/").classes
+    """
     with bars.showing(progress):
         found = survey(list_scenes(data, walk := Walk()))
     if not found.scenes:
@@ -52,6 +58,9 @@ def make_manifest(
         split: The weights of train, validation and test.
         seed: Decides the choice and the split.
         progress: Show a bar on standard error.
+
+    Example:
+        >>> sceneadapt.make_manifest("scenes/", "few.csv", per_class=20)
     """
     recipe = make_recipe(None, split=split, seed=seed)
     if per_class is not None and per_class < 1:
@@ -71,5 +80,5 @@ def make_manifest(
         found = survey(chosen)
     found.require_readable()
     divided = complete_splits(found.scenes, number_copies(found.scenes), recipe.split, recipe.seed)
-    write_manifest(Path(out), divided)
-    return sum(scene.split in SPLITS for scene in divided)
+    write_csv(Path(out), rows := manifest_rows(divided))
+    return len(rows) - 1

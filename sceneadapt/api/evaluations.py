@@ -1,22 +1,48 @@
-"""Scoring a model: `evaluate`, and its report."""
+"""Running a model on many images: `predict`, and `evaluate` with its report."""
 
 import functools
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from sceneadapt.api.answering import make_reading
-from sceneadapt.api.checks import checked
-from sceneadapt.api.classifier import Classifier, Model, as_classifier
+from sceneadapt import progress as bars
 from sceneadapt.api.explanations import explain
-from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_free
-from sceneadapt.core.pixels import Reading
+from sceneadapt.data.inputs import Images
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import SettingError
 from sceneadapt.evaluation.budgets import trade_off
-from sceneadapt.evaluation.metrics import Evaluation
-from sceneadapt.evaluation.scoring import choose_scenes, class_indices, score
+from sceneadapt.evaluation.scoring import choose_scenes, score
+from sceneadapt.inference.classifier import Classifier, Model, as_classifier
+from sceneadapt.spec.arguments import checked, passed_on
+from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.predictions import Predictions
+from sceneadapt.storage.outputs import require_free
+from sceneadapt.task.metrics import Evaluation
+from sceneadapt.task.targets import class_indices
+
+
+@checked
+def predict(
+    model: Model,
+    images: Images,
+    *,
+    skip_bad: bool = False,
+    max_accuracy_drop: float | None = None,
+    early_exit: bool | None = None,
+    bands: Sequence[int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    nodata: float | str | None = None,
+    any_scale: bool = False,
+    device: str | None = None,
+    progress: bool = False,
+) -> Predictions:
+    """Return a model's answers for some images, as `Classifier.predict` does.
+
+    Example:
+        >>> sceneadapt.predict("runs/first", "new_images/").labels
+    """
+    options = locals()
+    return as_classifier(model, options).predict(images, **passed_on(options, Classifier.predict))
 
 
 @checked
@@ -51,11 +77,14 @@ def evaluate(
         overwrite: Replace an earlier report.
 
     `Classifier.stream` describes the other options.
+
+    Example:
+        >>> sceneadapt.evaluate("runs/first", "scenes/", report="report.html").accuracy
     """
     if explain_mistakes and report is None:
         raise SettingError("--explain-mistakes adds maps to a report. Give --report as well.")
-    classifier = as_classifier(model, device).at(max_accuracy_drop, early_exit)
-    reading = make_reading(bands, value_range, nodata, any_scale)
+    classifier = as_classifier(model, locals())
+    reading = Reading.of(locals())
     scenes = list_scenes(data)
     if report is not None:
         read = chain([data], classifier.path.iterdir(), *(scene.files for scene in scenes))
@@ -63,9 +92,9 @@ def evaluate(
     class_indices(scenes, classifier.classes)
     with bars.showing(progress):
         scenes, split, left_out = choose_scenes(
-            scenes, split, classifier.folder.seen(), reading.nodata
+            scenes, split, classifier.folder.split_record(), reading.nodata
         )
-        evaluation = score(classifier.predictor(), scenes, reading, split, left_out)
+        evaluation = score(classifier, scenes, reading, split, left_out)
         if report is not None:
             report_on(classifier, evaluation, reading, Path(report), explain_mistakes)
     return evaluation
@@ -84,6 +113,6 @@ def report_on(
         card,
         reading,
         classifier.history,
-        trade_off(classifier.predictor(), card.calibration, evaluation, reading),
+        trade_off(classifier, evaluation, reading),
         functools.partial(explain, classifier, **reading.model_dump()) if maps else None,
     )

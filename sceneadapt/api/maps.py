@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sceneadapt.api.answering import make_reading
-from sceneadapt.api.checks import checked
-from sceneadapt.api.classifier import Model, as_classifier
-from sceneadapt.core import progress as bars
-from sceneadapt.core.outputs import PathLike, require_free, scratch_beside, write_csv
+from sceneadapt import progress as bars
 from sceneadapt.data.rasters import RasterReader, open_raster, place_of
 from sceneadapt.errors import DataError, OutputError, warn
+from sceneadapt.inference.classifier import Model, as_classifier
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.storage.outputs import require_free, scratch_beside, write_csv
 
 if TYPE_CHECKING:
     from sceneadapt.geo.scene_map import SceneMap
@@ -50,20 +50,23 @@ def map_scene(
         overwrite: Replace an earlier map.
 
     `Classifier.stream` describes the other options.
+
+    Example:
+        >>> sceneadapt.map_scene("runs/first", "region.tif", "land.tif", tile="77m").areas
     """
-    from sceneadapt.geo.companions import stale_sidecars, write_geojson, write_style
     from sceneadapt.geo.grid import choose_grid
     from sceneadapt.geo.mapping import classify
     from sceneadapt.geo.scene_map import AREA_COLUMNS, SceneMap, write_map
+    from sceneadapt.geo.sidecars import stale_sidecars, write_geojson, write_style
     from sceneadapt.reports.map_preview import draw_map
 
     if not Path(raster).is_file():
         raise DataError(f"{raster} is not a file. Give a raster, such as a GeoTIFF.")
     if (out := Path(out)).suffix.casefold() not in (".tif", ".tiff"):
         raise OutputError(f"--out is {out}, but a map is a GeoTIFF. End its name with .tif.")
-    reading = make_reading(bands, value_range, nodata, any_scale)
-    predictor = as_classifier(model, device).at(max_accuracy_drop, early_exit).predictor()
-    spec = predictor.spec
+    reading = Reading.of(locals())
+    classifier = as_classifier(model, locals())
+    spec = classifier.spec
     with bars.showing(progress), open_raster(raster) as opened:
         source = RasterReader(opened, str(raster))
         if not place_of(opened) and (opened.gcps[0] or opened.rpcs):
@@ -80,11 +83,11 @@ def map_scene(
         }
         for path in files.values():
             require_free(path, overwrite, [*opened.files, Path(raster).with_suffix(".qml")])
-        grid = choose_grid(source, spec.pixels, tile, stride, any_scale)
+        grid = choose_grid(source, spec.input, tile, stride, any_scale)
         with scratch_beside(out) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}
             areas = write_map(
-                drafts["map"], opened, grid, spec, classify(source, grid, predictor, reading)
+                drafts["map"], opened, grid, spec, classify(source, grid, classifier, reading)
             )
             write_style(drafts["style"], spec.classes)
             draw_map(drafts["preview"], drafts["map"], len(spec.classes), areas)

@@ -21,8 +21,8 @@ from sceneadapt.cli import (
     predict,
     train,
 )
-from sceneadapt.core.text import printable
 from sceneadapt.errors import SceneAdaptError, SceneAdaptWarning
+from sceneadapt.text import printable
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -24,12 +24,7 @@ def score(
 ) -> None:
     """Score each class from 1 to 10, and give it a level: low, middle or high."""
     found = sceneadapt.score_complexity(
-        data,
-        logs=logs,
-        out=out,
-        bands=options.numbers("--bands", bands, int),
-        weights=weights,
-        device=device,
+        data, **options.options_for(sceneadapt.score_complexity, locals())
     )
     options.show(as_json, found.to_dict(), found)
 

@@ -30,15 +30,6 @@ def evaluate(
 ) -> None:
     """Score a model on labelled scenes that it has not learned from."""
     evaluation = sceneadapt.evaluate(
-        model,
-        data,
-        split=split,
-        report=report,
-        explain_mistakes=explain_mistakes,
-        overwrite=overwrite,
-        max_accuracy_drop=max_accuracy_drop,
-        early_exit=not no_early_exit,
-        device=device,
-        **options.reading(bands, value_range, nodata, any_scale),
+        model, data, **options.options_for(sceneadapt.evaluate, locals())
     )
     options.show(as_json, evaluation.to_dict(), evaluation)

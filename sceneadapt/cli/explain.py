@@ -42,14 +42,7 @@ def explain(
     as_json: options.Json = False,
 ) -> None:
     """Show where the model looked, as attention maps over the images."""
-    shared = {
-        "method": method,
-        "exit": exit,
-        "max_accuracy_drop": max_accuracy_drop,
-        "early_exit": not no_early_exit,
-        "device": device,
-    }
-    shared |= options.reading(bands, value_range, nodata, any_scale)
+    shared = options.options_for(sceneadapt.faithfulness, locals())
     found = sceneadapt.explain(model, files, out, top=top, occlude=occlude, **shared)
     sources = Counter(f"{one.method} at {one.source}" for one in found)
     facts = {"out": out, "images": len(found), "sources": sources}

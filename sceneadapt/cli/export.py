@@ -23,13 +23,6 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Export a model for TF Serving, ONNX or LiteRT, checked against predict."""
-    path = sceneadapt.export(
-        model,
-        out,
-        format=format,
-        max_accuracy_drop=max_accuracy_drop,
-        early_exit=not no_early_exit,
-        device=device,
-    )
+    path = sceneadapt.export(model, out, **options.options_for(sceneadapt.export, locals()))
     version = None if path == Path(out) else int(path.name)
     options.show(as_json, {"path": str(path), "version": version}, path)

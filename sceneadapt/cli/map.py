@@ -36,16 +36,6 @@ def map(
 ) -> None:
     """Classify a whole raster into a GeoTIFF of class, confidence and exit."""
     made = sceneadapt.map_scene(
-        model,
-        raster,
-        out,
-        tile=tile,
-        stride=stride,
-        geojson=geojson,
-        overwrite=overwrite,
-        max_accuracy_drop=max_accuracy_drop,
-        early_exit=not no_early_exit,
-        device=device,
-        **options.reading(bands, value_range, nodata, any_scale),
+        model, raster, out, **options.options_for(sceneadapt.map_scene, locals())
     )
     options.show(as_json, made.to_dict(), made)

@@ -2,7 +2,7 @@
 
 import sceneadapt
 from sceneadapt.cli import options
-from sceneadapt.core.text import table
+from sceneadapt.text import table
 
 
 def models(as_json: options.Json = False) -> None:
@@ -22,8 +22,6 @@ def models(as_json: options.Json = False) -> None:
     note = (
         "At 224 px and 45 classes (6, 9 and 7 for VGG-16*), through every exit, without a router."
     )
-    facts = {
-        key: {name: one[key] for name, one in found.items()}
-        for key in ("description", "parameters", "multiply_adds", "pretrained")
-    }
+    keys = ("description", "parameters", "multiply_adds", "pretrained")
+    facts = {key: {name: one[key] for name, one in found.items()} for key in keys}
     options.show(as_json, {"models": facts.pop("description"), **facts}, f"{text}\n\n{note}")

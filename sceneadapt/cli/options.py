@@ -44,24 +44,24 @@ AnyScale = Annotated[
 ]
 
 
-def numbers(option: str, text: str | None, kind: Callable[[str], Any]) -> Any:
-    """Return the numbers of a comma-separated option, or None if it was not given."""
-    try:
-        return None if text is None else tuple(map(kind, text.replace(",", " ").split()))
-    except ValueError:
-        raise SettingError(f"{option} is {text!r}. Give numbers with commas between.") from None
+def options_for(function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return those of a verb's `locals()` that an API function takes as options of the same name.
 
+    Lists of numbers are parsed, and a flag such as `--no-early-exit` becomes `early_exit=False`.
+    """
+    from sceneadapt.spec.arguments import passed_on
 
-def reading(
-    bands: str | None, value_range: str | None, nodata: str | None, any_scale: bool
-) -> dict[str, Any]:
-    """Return the options for reading images as the API takes them."""
-    return {
-        "bands": numbers("--bands", bands, int),
-        "value_range": numbers("--value-range", value_range, float),
-        "nodata": nodata,
-        "any_scale": any_scale,
+    parsed: dict[str, Any] = {
+        name[3:]: False for name, on in given.items() if name.startswith("no_") and on
     }
+    for name, kind in (("bands", int), ("value_range", float)):
+        try:
+            if (text := given.get(name)) is not None:
+                parsed |= {name: tuple(map(kind, text.replace(",", " ").split()))}
+        except ValueError:
+            option = "--" + name.replace("_", "-")
+            raise SettingError(f"{option} is {text!r}. Give numbers with commas between.") from None
+    return passed_on({**given, **parsed}, function)
 
 
 def show(as_json: bool, facts: Mapping[str, Any], text: object) -> None:

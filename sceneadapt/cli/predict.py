@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 import sceneadapt
 from sceneadapt.cli import options
-from sceneadapt.core.outputs import require_free, write_csv, write_rows
 from sceneadapt.errors import require_no_problems
+from sceneadapt.storage.outputs import require_free, write_csv, write_rows
 
 
 def predict(
@@ -48,20 +48,14 @@ def predict(
         require_free(
             out, overwrite, itertools.chain(read, (p for p in stored if p.suffix != ".csv"))
         )
-    answering = (
+    predictor = (
         sceneadapt.connect(model, timeout=timeout)
         if "://" in model or ("/v1/models/" in model and not Path(model).exists())
         else sceneadapt.load(model, device=device)
     )
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
-    parts = answering.stream(
-        scenes,
-        max_accuracy_drop=max_accuracy_drop,
-        early_exit=not no_early_exit,
-        progress=progress,
-        **options.reading(bands, value_range, nodata, any_scale),
-    )
+    parts = predictor.stream(scenes, **options.options_for(predictor.stream, locals()))
     columns = sceneadapt.Predictions.COLUMNS
     failures: list[str] = []
 

@@ -1,7 +1,7 @@
 """`sceneadapt train`."""
 
 import shlex
-from typing import Annotated, Any
+from typing import Annotated
 
 import yaml
 from typer import Option
@@ -53,28 +53,14 @@ def train(
     as_json: options.Json = False,
 ) -> None:
     """Train a model on labelled scenes. If it is stopped, the same command carries on."""
-    settings: dict[str, Any] = {
-        "recipe": recipe,
-        "model": model,
-        "effort": effort,
-        "seed": seed,
-        "init": init,
-        "groups": groups,
-        "bands": options.numbers("--bands", bands, int),
-        "nodata": nodata,
-        "size": size,
-        "epochs": epochs,
-        "weights": weights,
-        "pretrained": False if no_pretrained else None,
-        "max_accuracy_drop": 0 if no_early_exit else max_accuracy_drop,
-    }
+    max_accuracy_drop = 0 if no_early_exit else max_accuracy_drop
+    settings = options.options_for(sceneadapt.train, locals())
     if dry_run:
+        del settings["overwrite"], settings["reuse"], settings["device"]
         plan = sceneadapt.plan_training(data, **settings)
         options.show(as_json, plan, yaml.safe_dump(plan, sort_keys=False, default_flow_style=None))
         return
-    classifier = sceneadapt.train(
-        data, out, overwrite=overwrite, reuse=reuse, device=device, **settings
-    )
+    classifier = sceneadapt.train(data, out, **settings)
     facts = {"run": out, "model": classifier.spec.name, "classes": classifier.classes}
     options.show(
         as_json,

@@ -15,18 +15,18 @@ from scipy.special import log_softmax
 from scipy.stats import rankdata
 
 from sceneadapt.complexity.levels import Complexity, grade
-from sceneadapt.core.catalog import DEFAULT_MODEL, make_spec
-from sceneadapt.core.pixels import IMAGENET_DEVIATION, IMAGENET_MEAN, Pixels
-from sceneadapt.core.recipe import Recipe
-from sceneadapt.core.spec import PIXELS
 from sceneadapt.data.scenes import Scene, class_names
-from sceneadapt.evaluation.calibration import blend_weights
-from sceneadapt.evaluation.scoring import class_indices
 from sceneadapt.models.devices import part_runner, require_device
-from sceneadapt.models.weights import Weights
+from sceneadapt.spec.catalog import DEFAULT_MODEL, entry_named, make_spec
+from sceneadapt.spec.inputs import IMAGENET_DEVIATION, IMAGENET_MEAN, InputSpec, PathLike
+from sceneadapt.spec.model import PIXELS
+from sceneadapt.spec.recipe import Recipe
+from sceneadapt.storage.hub import fetch_weights
+from sceneadapt.task.loss import blend_weights
+from sceneadapt.task.targets import class_indices
 from sceneadapt.training.discriminant import Discriminant
 from sceneadapt.training.frozen_pass import sweep
-from sceneadapt.training.start import start_network
+from sceneadapt.training.initial_weights import start_network
 
 SIZE = 128
 _SHALLOW = "stage2"
@@ -34,24 +34,26 @@ _FOLDS = 5
 
 
 def score_automatically(
-    scenes: Sequence[Scene], pixels: Pixels, published: Weights, device: str
+    scenes: Sequence[Scene], input_spec: InputSpec, weights: PathLike | None, device: str
 ) -> Complexity:
     """Score surveyed scenes with the default model's pretrained backbone."""
     require_device(device)
+    record = entry_named(DEFAULT_MODEL).pretrained
+    published = fetch_weights(record, weights) if record else {}
     classes = class_names(scenes)
-    spec = make_spec(DEFAULT_MODEL, ("a", "b"), pixels.model_copy(update={"size": SIZE}))
+    spec = make_spec(DEFAULT_MODEL, ("a", "b"), input_spec.model_copy(update={"size": SIZE}))
     exit = spec.exits[-1].model_copy(update={"stage": _SHALLOW})
     spec = spec.model_copy(update={"exits": (exit,), "shared_to": None})
-    network = start_network(spec, Recipe(), published, {}, "")
+    network = start_network(spec, Recipe(), published, {})
     moments = str(network.exits[exit.name].moments)
 
     def edges(known: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {"clutter": np.array([edge_density(image, spec.pixels) for image in known[PIXELS]])}
+        return {"clutter": np.array([edge_density(image, spec.input) for image in known[PIXELS]])}
 
     runners = [part_runner(network, SIZE, PIXELS, [moments], device), edges]
     parts = [
         {name: values for name, values in known.items() if name != PIXELS}
-        for *_, known in sweep("Measuring complexity", scenes, spec.pixels, runners)
+        for *_, known in sweep("Measuring complexity", scenes, spec.input, runners)
     ]
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     folds = np.array([scene.digest % _FOLDS for scene in scenes])  # Copies share a fold.
@@ -65,9 +67,9 @@ def score_automatically(
     )
 
 
-def edge_density(image: np.ndarray, pixels: Pixels) -> float:
+def edge_density(image: np.ndarray, input_spec: InputSpec) -> float:
     """Return the share of a model's input that Canny's detector marks as edges."""
-    standard = ((image - np.array(pixels.mean)) / np.array(pixels.deviation)).mean(axis=-1)
+    standard = ((image - np.array(input_spec.mean)) / np.array(input_spec.deviation)).mean(axis=-1)
     grey = np.clip(standard * np.mean(IMAGENET_DEVIATION) + np.mean(IMAGENET_MEAN), 0, 255)
     return float(np.mean(cv2.Canny(grey.astype(np.uint8), 100, 200) > 0))
 

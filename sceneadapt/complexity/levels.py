@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.spec import LEVELS
-from sceneadapt.core.text import table
 from sceneadapt.data.scenes import Scene, class_names
+from sceneadapt.spec.model import LEVELS
+from sceneadapt.text import table
 
 
 @dataclass(frozen=True, repr=False, eq=False)

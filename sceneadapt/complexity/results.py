@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from sceneadapt.complexity.levels import Complexity
-from sceneadapt.core.outputs import write_csv
-from sceneadapt.core.runs import GROUPS
 from sceneadapt.data.scenes import Scene
 from sceneadapt.reports.complexity_chart import EXAMPLES, draw_complexity
 from sceneadapt.reports.drawing import shortened
+from sceneadapt.storage.outputs import write_csv
+from sceneadapt.storage.run_folder import GROUPS
 
 IMAGES, CHART = "images.csv", "complexity.png"
 

@@ -4,9 +4,9 @@ import functools
 import re
 from collections.abc import Sequence
 
-from sceneadapt.core.pixels import RGB, Pixels, Reading
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.errors import ImageError
+from sceneadapt.spec.inputs import RGB, InputSpec, Reading
 
 # In order of wavelength, which is the order in which band files are stacked.
 _WORDS = (
@@ -98,7 +98,7 @@ def match_names(
     return tuple(places[band - 1] + 1 for band in wanted)
 
 
-def choose_bands(decoded: Decoded, pixels: Pixels, reading: Reading) -> tuple[int, ...]:
+def choose_bands(decoded: Decoded, input_spec: InputSpec, reading: Reading) -> tuple[int, ...]:
     """Return the bands of an image that a model takes, counted from 1.
 
     The user's choice comes first, then the bands' names, then their order.
@@ -112,30 +112,32 @@ def choose_bands(decoded: Decoded, pixels: Pixels, reading: Reading) -> tuple[in
             )
         return reading.bands
     # A measured band that happens to be all black or white looks like alpha.
-    count = stored if stored == pixels.source_bands else stored - decoded.alpha
-    if pixels.source_bands == 3 and (count == 1 or decoded.grey):
-        if pixels.takes_pictures or len(set(pixels.mean)) == 1 < len(pixels.mean):
-            return (1,) * len(pixels.bands)
-        raise _misfit(decoded, "1 band", "3", 1, pixels)
-    known, given = pixels.band_names, decoded.band_names[:count]
+    count = stored if stored == input_spec.source_bands else stored - decoded.alpha
+    if input_spec.source_bands == 3 and (count == 1 or decoded.grey):
+        if input_spec.takes_pictures or len(set(input_spec.mean)) == 1 < len(input_spec.mean):
+            return (1,) * len(input_spec.bands)
+        raise _misfit(decoded, "1 band", "3", 1, input_spec)
+    known, given = input_spec.band_names, decoded.band_names[:count]
     if known and given:
-        if found := match_names(known, pixels.bands, given):
+        if found := match_names(known, input_spec.bands, given):
             return found
         if decoded.described and are_informative(known) and are_informative(given):
-            wanted = _names([known[band - 1] for band in pixels.bands])
-            raise _misfit(decoded, f"the bands {_names(given)}", wanted, count, pixels)
-    if count != pixels.source_bands:
+            wanted = _names([known[band - 1] for band in input_spec.bands])
+            raise _misfit(decoded, f"the bands {_names(given)}", wanted, count, input_spec)
+    if count != input_spec.source_bands:
         has = f"{count} band{'s' * (count > 1)}"
-        raise _misfit(decoded, has, str(pixels.source_bands), count, pixels)
-    return pixels.bands
+        raise _misfit(decoded, has, str(input_spec.source_bands), count, input_spec)
+    return input_spec.bands
 
 
 def _names(names: Sequence[str]) -> str:
     return ", ".join(name or "(unnamed)" for name in names[:16]) + ", ..." * (len(names) > 16)
 
 
-def _misfit(decoded: Decoded, has: str, needs: str, count: int, pixels: Pixels) -> ImageError:
-    wanted = len(pixels.bands)
+def _misfit(
+    decoded: Decoded, has: str, needs: str, count: int, input_spec: InputSpec
+) -> ImageError:
+    wanted = len(input_spec.bands)
     remedy = "Give it images like those that it was trained on."
     if count >= wanted:
         example = (4, 3, 2) if wanted == 3 and count > 4 else range(1, wanted + 1)

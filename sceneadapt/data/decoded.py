@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sceneadapt.core.outputs import PathLike
 from sceneadapt.data.ground import Place
 from sceneadapt.errors import ImageError
+from sceneadapt.spec.inputs import PathLike
 
 MAX_VALUES = 300_000_000  # Pixels times bands: 10,000 px a side in RGB.
 MAX_BANDS = 1024

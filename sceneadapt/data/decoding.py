@@ -12,12 +12,12 @@ import numpy as np
 import simplejpeg
 from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
-from sceneadapt.core.pixels import RGB
 from sceneadapt.data.band_files import band_of
 from sceneadapt.data.decoded import Decoded, damaged, is_transparency, require_small
 from sceneadapt.data.rasters import RasterReader, open_raster
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ImageError
+from sceneadapt.spec.inputs import RGB
 
 # A file with one of these names must hold one of these formats. GDAL is asked about any other.
 SUFFIXES = frozenset(

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sceneadapt.core.text import printable, table
 from sceneadapt.data.copies import number_copies, sets_of_copies
 from sceneadapt.data.scenes import SPLITS, class_names
 from sceneadapt.data.survey import Survey
 from sceneadapt.errors import listed
+from sceneadapt.text import printable, table
 
 _UNSPLIT = "unsplit"
 

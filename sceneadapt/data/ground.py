@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.pixels import Pixels
+from sceneadapt.spec.inputs import InputSpec
 
 SCALE_TOLERANCE = 4  # How many times more or less ground than a training image's is accepted.
 _COARSEST = 8  # How many times coarser than the training files' a pixel may be.
@@ -88,24 +88,24 @@ def _to_metres(wkt: str) -> Any:
     return pyproj.Transformer.from_crs(crs.to_2d(), geocentric, always_xy=True).transform
 
 
-def scale_mismatch(metres: float, side: float, pixels: Pixels) -> str:
+def scale_mismatch(metres: float, side: float, input_spec: InputSpec) -> str:
     """Say how an image's ground scale is far from a model's, or return nothing if it is not.
 
     Args:
         metres: The ground that a side of the image covers.
         side: That side in pixels.
-        pixels: The model's input.
+        input_spec: The model's input.
     """
-    if not pixels.ground_metres:
+    if not input_spec.ground_metres:
         return ""
-    least, most = pixels.ground_range or (pixels.ground_metres,) * 2
-    pixel = pixels.ground_metres / (pixels.source_side or pixels.size)
-    coarsest = _COARSEST * pixel * most / pixels.ground_metres
+    least, most = input_spec.ground_range or (input_spec.ground_metres,) * 2
+    pixel = input_spec.ground_metres / (input_spec.source_side or input_spec.size)
+    coarsest = _COARSEST * pixel * most / input_spec.ground_metres
     if least / SCALE_TOLERANCE <= metres <= most * SCALE_TOLERANCE and metres / side <= coarsest:
         return ""
     return (
         f"covers {_metres(metres)} in pixels of {_metres(metres / side)}, but this model learned "
-        f"from scenes of {_metres(pixels.ground_metres)} in pixels of {_metres(pixel)}"
+        f"from scenes of {_metres(input_spec.ground_metres)} in pixels of {_metres(pixel)}"
     )
 
 

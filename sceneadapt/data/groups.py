@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sceneadapt.core.spec import LEVELS
-from sceneadapt.data.scenes import class_key
 from sceneadapt.data.tables import read_table
 from sceneadapt.errors import DataError, listed
+from sceneadapt.spec.model import LEVELS
+from sceneadapt.task.targets import class_key
 
 _ALIASES = {"class": ("label", "name"), "level": ("complexity", "group")}
 _SPELLINGS = {"mid": "middle", "medium": "middle"}

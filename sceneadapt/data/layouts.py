@@ -8,9 +8,10 @@ from pathlib import Path
 
 from sceneadapt.data.folders import ARCHIVES, Walk, is_image, list_folder, suffix_of
 from sceneadapt.data.manifests import read_manifest
-from sceneadapt.data.scenes import Scene, class_key, split_in, split_named
+from sceneadapt.data.scenes import Scene, split_in, split_named
 from sceneadapt.data.tables import NoHeaderError
 from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.task.targets import class_key
 
 # Folders whose names hold only these words and those of splits are containers, not classes.
 _CONTAINERS = {"image", "images", "img", "imgs", "data", "set", "jpg", "jpeg", "png", "tif", "tiff"}

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sceneadapt.core.outputs import write_csv
 from sceneadapt.data.band_files import band_of, join_band_files
 from sceneadapt.data.folders import Walk, is_image, list_folder
 from sceneadapt.data.scenes import SPLITS, Scene, split_in, split_named
@@ -43,12 +42,12 @@ def read_manifest(path: Path) -> list[Scene]:
     return _with_band_files([scene for scene in scenes if scene.label])
 
 
-def write_manifest(path: Path, scenes: Iterable[Scene]) -> None:
-    """Write the scenes that are in a split as a manifest with absolute paths."""
+def manifest_rows(scenes: Iterable[Scene]) -> list[tuple[str, ...]]:
+    """Return a manifest of the scenes that are in a split, with absolute paths and a header."""
     rows = [
         (os.path.abspath(s.path), s.label, s.split, s.group) for s in scenes if s.split in SPLITS
     ]
-    write_csv(path, [("path", "label", "split", "group"), *rows])
+    return [("path", "label", "split", "group"), *sorted(rows)]
 
 
 def _names(rows: Sequence[Row]) -> list[str]:

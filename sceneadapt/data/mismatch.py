@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from sceneadapt.core.pixels import BandMeans, Pixels, Reading
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.decoding import decode
-from sceneadapt.data.images import conform
 from sceneadapt.data.nodata import is_empty
+from sceneadapt.data.reader import conform
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ImageError, warn
+from sceneadapt.spec.inputs import BandMeans, InputSpec, Reading
 
 SAMPLE = 24  # Images of a job.
 _FEWEST_TO_REFUSE = 4
@@ -47,7 +47,7 @@ def _distances(offsets: np.ndarray, precision: np.ndarray) -> np.ndarray:
     return np.sum(offsets @ precision * offsets, axis=-1)
 
 
-def sample_of(scenes: Sequence[Scene], input_spec: Pixels) -> Iterator[Decoded]:
+def sample_of(scenes: Sequence[Scene], input_spec: InputSpec) -> Iterator[Decoded]:
     """Yield an even sample of a job's readable scenes, but for pictures, whose bands are known."""
     for row in np.unique(np.linspace(0, len(scenes) - 1, min(SAMPLE, len(scenes))).astype(int)):
         if not (input_spec.takes_pictures and scenes[row].path.casefold().endswith(_PICTURES)):
@@ -57,7 +57,9 @@ def sample_of(scenes: Sequence[Scene], input_spec: Pixels) -> Iterator[Decoded]:
                 continue
 
 
-def require_like_training(sample: Iterable[Decoded], input_spec: Pixels, reading: Reading) -> None:
+def require_like_training(
+    sample: Iterable[Decoded], input_spec: InputSpec, reading: Reading
+) -> None:
     """Raise `ImageError` if an offset or another band order explains why a job looks strange.
 
     Options that the user has given are taken at their word. A job of very few images could be
@@ -85,7 +87,7 @@ def require_like_training(sample: Iterable[Decoded], input_spec: Pixels, reading
         warn(message)
 
 
-def _find_cause(means: np.ndarray, input_spec: Pixels, named: bool) -> str:
+def _find_cause(means: np.ndarray, input_spec: InputSpec, named: bool) -> str:
     bands = len(input_spec.bands)
     known = input_spec.band_means or BandMeans(
         centre=input_spec.mean,
@@ -136,7 +138,7 @@ def _best_order(means: np.ndarray, centre: np.ndarray, precision: np.ndarray) ->
     return min(ends, key=misfit)
 
 
-def _offset_advice(offset: float, input_spec: Pixels) -> str:
+def _offset_advice(offset: float, input_spec: InputSpec) -> str:
     low, high = input_spec.value_range
     why = ", as between Sentinel-2 products from before and after January 2022"
     return (
@@ -147,7 +149,7 @@ def _offset_advice(offset: float, input_spec: Pixels) -> str:
     )
 
 
-def _order_advice(order: list[int], input_spec: Pixels) -> str:
+def _order_advice(order: list[int], input_spec: InputSpec) -> str:
     now, likely = (
         ",".join(str(input_spec.bands[i]) for i in one) for one in (sorted(order), order)
     )

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.pixels import NO_GUESS, Nodata
 from sceneadapt.data.decoded import Decoded
+from sceneadapt.spec.inputs import NO_GUESS, Nodata
 
 EMPTY_SHARE = 0.5  # An image or a cell with more of its pixels missing is empty.
 HUGE = 1e30  # Float rasters often mark gaps with the type's extreme, and do not declare it.

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sceneadapt.core import progress
-from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.recipe import Recipe
+from sceneadapt import progress
 from sceneadapt.data.copies import SplitRecord, number_copies, recorded_splits, sets_of_copies
 from sceneadapt.data.scenes import BUFFER, SPLITS, TRAIN, Scene, class_names
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits, require_trainable
 from sceneadapt.data.survey import Survey, survey
 from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.spec.inputs import PathLike
+from sceneadapt.spec.recipe import Recipe
 
 
 @dataclass(frozen=True)

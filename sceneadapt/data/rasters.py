@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sceneadapt.core.outputs import PathLike
-from sceneadapt.core.pixels import RGB
 from sceneadapt.data.bands import are_informative
 from sceneadapt.data.decoded import MAX_BANDS, Decoded, damaged, is_transparency, require_small
 from sceneadapt.data.ground import Place
 from sceneadapt.data.nodata import MARGIN_LEVELS
 from sceneadapt.errors import ImageError
+from sceneadapt.spec.inputs import RGB, PathLike
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader

@@ -1,7 +1,6 @@
 """Scenes: where an image's pixels are, and its label, whatever it was listed from."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ import numpy as np
 
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.ground import Footprint
+from sceneadapt.task.targets import class_key
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 BUFFER = "buffer"  # In no split, because it overlaps a scene of another one on the ground.
@@ -68,15 +68,6 @@ def split_in(name: str) -> str | None:
 def class_names(scenes: Iterable[Scene]) -> tuple[str, ...]:
     """Return the classes in sorted order."""
     return tuple(sorted({scene.label for scene in scenes}))
-
-
-def class_key(name: str) -> str:
-    """Return what spellings of one class share: `Dense Residential` and `dense_residential`."""
-    return re.sub(r"(?<=[^\W\d_])[\s_-]+(?=[^\W\d_])", "", _folded(name))
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip().casefold()
 
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:

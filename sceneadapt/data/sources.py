@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from sceneadapt.core.outputs import PathLike
 from sceneadapt.data import tfds
 from sceneadapt.data.decoding import SUFFIXES
 from sceneadapt.data.folders import ARCHIVES, Walk, suffix_of
@@ -12,6 +11,7 @@ from sceneadapt.data.layouts import read_folder
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.data.scenes import Scene, usual_spellings
 from sceneadapt.errors import DataError
+from sceneadapt.spec.inputs import PathLike
 
 MAX_CLASSES = 5000
 

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from sceneadapt.core import progress
-from sceneadapt.core.pixels import RGB, Nodata
-from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt import progress
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.decoding import decode
 from sceneadapt.data.fingerprints import fingerprint
@@ -21,6 +19,8 @@ from sceneadapt.data.nodata import EMPTY_SHARE, find_missing, mark_gaps
 from sceneadapt.data.rasters import open_raster, place_of
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ImageError, listed, require_no_problems, warn
+from sceneadapt.parallel import chunked, in_parallel
+from sceneadapt.spec.inputs import RGB, Nodata
 
 _DETAIL = 512  # A larger scene is thinned to about this side, to find its gaps and fingerprint.
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sceneadapt.core.outputs import unmarked
 from sceneadapt.errors import DataError
+from sceneadapt.storage.outputs import unmarked
 
 MAX_TABLE_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core import progress
-from sceneadapt.core.frameworks import import_keras
-from sceneadapt.core.outputs import staged
+from sceneadapt import progress
 from sceneadapt.data.decoding import JPEG_START
 from sceneadapt.data.scenes import split_named
 from sceneadapt.errors import DataError
+from sceneadapt.frameworks import import_keras
+from sceneadapt.storage.outputs import staged
 
 PREFIX = "tfds:"
 # Builders give bare arrays. EuroSAT's files hold Sentinel-2's bands in order, but for B8A.

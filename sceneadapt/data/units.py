@@ -5,34 +5,36 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sceneadapt.core.pixels import Pixels, Reading
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.nodata import find_missing
 from sceneadapt.errors import ImageError
+from sceneadapt.spec.inputs import InputSpec, Reading
 
 Conversion = Callable[[np.ndarray], np.ndarray]
 Units = tuple[tuple[float, float], ...]
 
 
-def choose_conversion(decoded: Decoded, pixels: Pixels, reading: Reading) -> Conversion | None:
+def choose_conversion(
+    decoded: Decoded, input_spec: InputSpec, reading: Reading
+) -> Conversion | None:
     """Return what turns an image's stored values into the model's, or None if they are the same.
 
     Raises:
         ImageError: They are in other units, which would give confident nonsense.
     """
     if reading.value_range:
-        return functools.partial(_stretch, reading.value_range, pixels.value_range)
-    eight_bit = decoded.values.dtype == np.uint8 and pixels.dtype == "uint8"
-    if eight_bit and not (decoded.units and pixels.units and decoded.units != pixels.units):
+        return functools.partial(_stretch, reading.value_range, input_spec.value_range)
+    eight_bit = decoded.values.dtype == np.uint8 and input_spec.dtype == "uint8"
+    if eight_bit and not (decoded.units and input_spec.units and decoded.units != input_spec.units):
         return None
-    sample = thinned(decoded, pixels.dtype)
+    sample = thinned(decoded, input_spec.dtype)
     if not sample.count():
         return None
-    level = float(np.mean(np.abs(pixels.mean) + pixels.deviation))
-    conversion = convert_units(decoded.units, pixels.units, sample, level)
+    level = float(np.mean(np.abs(input_spec.mean) + input_spec.deviation))
+    conversion = convert_units(decoded.units, input_spec.units, sample, level)
     if not eight_bit:
         present = np.ma.compressed(conversion(sample) if conversion else sample)
-        _require_range(decoded, present, pixels, conversion is not None)
+        _require_range(decoded, present, input_spec, conversion is not None)
     return conversion
 
 
@@ -82,24 +84,26 @@ def _stretch(
     return share * (new_high - new_low) + new_low
 
 
-def _require_range(decoded: Decoded, present: np.ndarray, pixels: Pixels, converted: bool) -> None:
+def _require_range(
+    decoded: Decoded, present: np.ndarray, input_spec: InputSpec, converted: bool
+) -> None:
     low, high = float(present.min()), float(present.max())
-    model_low, model_high = pixels.value_range
+    model_low, model_high = input_spec.value_range
     dtype = decoded.values.dtype.name
-    if pixels.dtype == "uint8":
+    if input_spec.dtype == "uint8":
         plain = decoded.widened or (converted and dtype.startswith("float"))
         fits = plain and 0 <= low <= high <= 255 and not 0 < high <= 2
     else:
         span = model_high - model_low
         too_far = not model_low - 10 * span <= present.mean(dtype=float) <= model_high + 10 * span
         # A dark image in the model's own type is only dark, unless it looks like reflectance.
-        other_units = dtype != pixels.dtype or (dtype.startswith("float") and high <= 2)
+        other_units = dtype != input_spec.dtype or (dtype.startswith("float") and high <= 2)
         too_narrow = other_units and not converted and 0 < max(high, -low) < span / 500
         fits = (converted or dtype != "uint8") and not too_narrow and not too_far
     if not fits:
         raise ImageError(
             f"{decoded.name} holds {dtype} values from {low:g} to {high:g}, but this model was "
-            f"trained on {pixels.dtype} from {model_low:g} to {model_high:g}. Give the stored "
+            f"trained on {input_spec.dtype} from {model_low:g} to {model_high:g}. Give the stored "
             "values that match those ends with --value-range LOW,HIGH, the same for all images of "
             "one source."
         )

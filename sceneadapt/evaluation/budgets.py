@@ -1,17 +1,18 @@
 """Accuracy against cost, as the budget for early exit moves."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sceneadapt.core.pixels import Reading
-from sceneadapt.core.stopping import Calibration
-from sceneadapt.core.workers import in_parallel, shares
-from sceneadapt.data.images import read_batch
-from sceneadapt.evaluation.metrics import Evaluation
-from sceneadapt.inference.chain import every_exit, replay
-from sceneadapt.inference.predictor import Predictor, chunk_size
+from sceneadapt.data.reader import read_batch
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.parallel import in_parallel, shares
+from sceneadapt.policy.chain import every_exit, replay
+from sceneadapt.spec.inputs import Reading
+from sceneadapt.task.loss import is_right
+from sceneadapt.task.metrics import Evaluation
 
 BUDGETS = (0, 0.1, 0.25, 0.5, 1, 2, 5)
 MOST_IMAGES = 2000
@@ -29,13 +30,13 @@ class Tradeoff:
 
 
 def trade_off(
-    predictor: Predictor, calibration: Calibration, evaluation: Evaluation, reading: Reading
+    classifier: Classifier, evaluation: Evaluation, reading: Reading
 ) -> tuple[list[Tradeoff], int]:
     """Run every exit on evenly spaced images and replay each budget; also return their number.
 
     A model whose exits are not chosen by confidence has no budgets.
     """
-    spec = predictor.spec
+    spec = classifier.spec
     if not spec.exits_by_confidence:
         return [], 0
     step = math.ceil(evaluation.images / MOST_IMAGES)
@@ -43,17 +44,19 @@ def trade_off(
     parts = list(
         in_parallel(
             lambda chunk: every_exit(
-                predictor.segments, read_batch(chunk, spec.pixels, reading).pixels
+                classifier.segments, read_batch(chunk, spec.input, reading).pixels
             ),
-            (paths[rows.start : rows.stop] for rows in shares(len(paths), chunk_size(spec.pixels))),
+            (paths[rows.start : rows.stop] for rows in shares(len(paths), chunk_size(spec.input))),
         )
     )
-    outputs = {name: np.concatenate([part[name] for part in parts]) for name in spec.exit_names}
-    costs = np.cumsum([(exit.scale / spec.pixels.size) ** 2 for exit in spec.exits])
+    outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    costs = np.cumsum([(exit.scale / spec.input.size) ** 2 for exit in spec.exits])
     points = []
     for budget in BUDGETS:
-        probabilities, exits = replay(spec, outputs, calibration.thresholds(budget))
-        used = np.bincount(exits, minlength=len(costs)) / len(exits)
-        accuracy = float((probabilities.argmax(axis=1) == truth).mean())
+        answers = replay(
+            replace(classifier.policy, max_accuracy_drop=budget, early_exit=True), outputs
+        )
+        used = np.bincount(answers.exits, minlength=len(costs)) / len(truth)
+        accuracy = float(is_right(answers.probabilities, truth).mean())
         points.append(Tradeoff(budget, accuracy, float(used @ costs), tuple(used.tolist())))
     return points, len(truth)

@@ -5,31 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from sceneadapt.core import progress
-from sceneadapt.core.pixels import Nodata, Reading
-from sceneadapt.core.predictions import EMPTY, joined
-from sceneadapt.core.workers import chunked
+from sceneadapt import progress
 from sceneadapt.data.copies import SplitRecord, recorded_splits
-from sceneadapt.data.images import read_batch
-from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_key, split_named
+from sceneadapt.data.reader import read_batch
+from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, split_named
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError, listed, require_no_problems, warn
-from sceneadapt.evaluation.metrics import Evaluation
-from sceneadapt.inference.predictor import Predictor, chunk_size
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.parallel import chunked
+from sceneadapt.spec.inputs import Nodata, Reading
+from sceneadapt.spec.predictions import EMPTY, joined
+from sceneadapt.task.loss import is_right
+from sceneadapt.task.metrics import Evaluation
+from sceneadapt.task.targets import class_indices
 
 ALL = "all"
-
-
-def class_indices(scenes: Sequence[Scene], classes: Sequence[str]) -> np.ndarray:
-    """Return each scene's place in a model's classes, matching by name, as int `[scenes]`."""
-    places = {class_key(name): index for index, name in enumerate(classes)}
-    by_label = {label: places.get(class_key(label), -1) for label in {s.label for s in scenes}}
-    if unknown := sorted(label for label, index in by_label.items() if index < 0):
-        raise DataError(
-            f"The model does not know the classes {listed(unknown)}. It knows "
-            f"{listed(classes, 60)}. Rename or remove them, or train on them with --init."
-        )
-    return np.array([by_label[scene.label] for scene in scenes], int)
 
 
 def choose_scenes(
@@ -77,11 +68,11 @@ def choose_scenes(
 
 
 def score(
-    predictor: Predictor, scenes: Sequence[Scene], reading: Reading, split: str, left_out: int = 0
+    classifier: Classifier, scenes: Sequence[Scene], reading: Reading, split: str, left_out: int = 0
 ) -> Evaluation:
     """Predict the scenes and compare the answers with their labels."""
-    spec = predictor.spec
-    parts = progress.counted("Evaluating", len(scenes), predictor.stream(scenes, reading))
+    spec = classifier.spec
+    parts = progress.counted("Evaluating", len(scenes), classifier.stream(scenes, **dict(reading)))
     predictions = joined(list(parts))
     require_no_problems(list(predictions.failures.values()))
     if len(rows := np.flatnonzero(predictions.status_indices != EMPTY).tolist()) < len(scenes):
@@ -93,9 +84,11 @@ def score(
     evaluation = Evaluation(predictions, truth, scenes, split, left_out)
     if not spec.router:
         return evaluation
-    homes, right = np.array(spec.homes)[truth], evaluation.right
-    astray = np.flatnonzero(predictions.exit_indices != homes)
-    for some in chunked(astray.tolist(), chunk_size(spec.pixels)):
-        pixels = read_batch([scenes[row] for row in some], spec.pixels, reading).pixels
-        right[some] = predictor.run(pixels, homes[some])[0].argmax(axis=1) == truth[some]
-    return replace(evaluation, router_accuracy=1 - len(astray) / len(scenes), told_right=right)
+    true_exits, right = np.array(spec.class_exits)[truth], evaluation.right
+    astray = np.flatnonzero(predictions.exit_indices != true_exits)
+    for some in chunked(astray.tolist(), chunk_size(spec.input)):
+        pixels = read_batch([scenes[row] for row in some], spec.input, reading).pixels
+        right[some] = is_right(classifier.run(pixels, true_exits[some]).probabilities, truth[some])
+    return replace(
+        evaluation, router_accuracy=1 - len(astray) / len(scenes), right_if_routed_truly=right
+    )

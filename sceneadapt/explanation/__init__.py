@@ -1,5 +1,5 @@
 """Attention maps: where a model looked."""
 
-from sceneadapt.core.frameworks import import_keras
+from sceneadapt.frameworks import import_keras
 
 import_keras()

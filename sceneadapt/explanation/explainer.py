@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sceneadapt.core.explanations import Explanation
+from sceneadapt.data.scenes import Scene
 from sceneadapt.explanation import methods
-from sceneadapt.inference.chain import every_exit
-from sceneadapt.inference.predictor import Predictor
-from sceneadapt.models.assembly import Network
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.policy.chain import Answers, every_exit
+from sceneadapt.spec.explanations import Explanation
+from sceneadapt.spec.model import ROUTE
+
+# Some scenes, their pixels as the model takes them, and their maps.
+Explained = tuple[list[Scene], np.ndarray, list[Explanation]]
 
 
 class Explainer:
@@ -16,36 +20,35 @@ class Explainer:
 
     def __init__(
         self,
-        network: Network,
-        predictor: Predictor,
+        classifier: Classifier,
         method: str | None,
         exit: str | None,
-        device: str,
     ) -> None:
         """Explain the exit that answers, or always `exit`. A `method` of None is the best valid."""
-        self.predictor = predictor
-        self._network, self._device = network, device
-        self._spec = spec = network.spec
+        self.classifier = classifier
+        self._network, self._spec = classifier.network(), classifier.spec
+        spec = self._spec
         self._named = spec.exit_names.index(exit) if exit else None
         self.method = method or ("cam" if all(map(methods.allows_cam, spec.exits)) else "grad-cam")
         for one in spec.exits:
             methods.require_valid(self.method, spec, one)
         self._mappers: dict[int, tuple[methods.Mapper, str]] = {}
 
-    def answer(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return probabilities `[images, classes]` and exits `[images]` for the exit explained."""
+    def answer(self, pixels: np.ndarray) -> Answers:
+        """Return the answers of the exit that is explained."""
         if self._named is None:
-            return self.predictor.run(pixels)
-        exits = np.full(len(pixels), self._named)
-        if self._spec.router:
-            return self.predictor.run(pixels, exits)
-        outputs = every_exit(self.predictor.segments, pixels)
-        return outputs[self._spec.exit_names[self._named]], exits
+            return self.classifier.run(pixels)
+        exits, outputs = (
+            np.full(len(pixels), self._named),
+            every_exit(self.classifier.segments, pixels),
+        )
+        outputs[ROUTE] = np.eye(len(self._spec.exits), dtype="float32")[exits]
+        return Answers(exits, *self.classifier.policy.decide(self._named, outputs)[1:])
 
     def explain(self, pixels: np.ndarray, paths: Sequence[str], top: int = 1) -> list[Explanation]:
         """Return maps for the `top` likeliest classes of images as `read_image` gives them."""
         spec = self._spec
-        probabilities, exits = self.answer(pixels)
+        exits, probabilities = self.answer(pixels)
         looks = np.array([self._look(index) for index in exits])
         found: dict[int, Explanation] = {}
         for look in np.unique(looks):
@@ -58,7 +61,7 @@ class Explainer:
                 found[row] = Explanation(
                     paths[row],
                     tuple(exit.classes[index] for index in ranked[place]),
-                    tuple(known[place, ranked[place]].tolist()),
+                    tuple(known[place, ranked[place]].astype(float).round(6).tolist()),
                     spec.exit_names[exits[row]],
                     self.method,
                     source if look == exits[row] else f"{source}, the fullest look at that class",
@@ -77,6 +80,6 @@ class Explainer:
         if index not in self._mappers:
             exit = self._spec.exits[index]
             self._mappers[index] = methods.make_mapper(
-                self.method, self._network, exit, self._device
+                self.method, self._network, exit, self.classifier.device
             )
         return self._mappers[index]

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import keras
 import numpy as np
 
-from sceneadapt.core.spec import PIXELS, Exit, Spec
-from sceneadapt.data.images import resize
+from sceneadapt.data.reader import resize
 from sceneadapt.errors import SettingError
 from sceneadapt.models.assembly import TAP, Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.models.heads import flattens
-from sceneadapt.models.storage import float32_policy
+from sceneadapt.models.saving import float32_policy
 from sceneadapt.models.weights import get_weights, set_weights
+from sceneadapt.spec.model import PIXELS, Exit, Spec
 
 FEWEST_CELLS = 7
 _SCORE_CAM_CHANNELS = 48  # Each costs a pass through the network; the most varied are kept.
@@ -47,7 +47,7 @@ def make_mapper(method: str, network: Network, exit: Exit, device: str) -> tuple
     if the head allows that and it takes no more than doubling; otherwise an earlier stage serves.
     CAM's equation holds only at the last stage, so it always enlarges.
     """
-    size, note = network.spec.pixels.size, ""
+    size, note = network.spec.input.size, ""
     cells = network.shape(network.exits[exit.name].stages[exit.stage])[0]
     enough = FEWEST_CELLS * 2 ** round(np.log2(exit.scale / cells))
     mild = exit.scale == size and enough <= 2 * size and not flattens(exit.head)
@@ -80,7 +80,7 @@ def _enlarged(network: Network, exit: Exit, size: int) -> tuple[Network, Exit]:
         for one in spec.exits
     ]
     changes = {
-        "pixels": spec.pixels.model_copy(update={"size": size}),
+        "input": spec.input.model_copy(update={"size": size}),
         "exits": tuple(exits),
         "router": None,
     }

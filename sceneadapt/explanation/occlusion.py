@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sceneadapt.core.explanations import HOTTEST_SHARE, Explanation, find_regions
-from sceneadapt.core.pixels import Pixels
 from sceneadapt.explanation.explainer import Explainer
+from sceneadapt.spec.explanations import HOTTEST_SHARE, Explanation, find_regions
+from sceneadapt.spec.inputs import InputSpec
 
 MOST_REGIONS = 3
 
 
-def hidden(image: np.ndarray, mask: np.ndarray, pixels: Pixels) -> np.ndarray:
+def hidden(image: np.ndarray, mask: np.ndarray, input_spec: InputSpec) -> np.ndarray:
     """Return a model's input with the bands' means, which it reads as zero, under `mask`."""
-    blank = np.rint(pixels.mean) if pixels.dtype == "uint8" else np.array(pixels.mean)
+    blank = np.rint(input_spec.mean) if input_spec.dtype == "uint8" else np.array(input_spec.mean)
     return np.where(mask[..., None], blank.astype(image.dtype), image)
 
 
@@ -23,12 +23,12 @@ def occlude_regions(
     explainer: Explainer, image: np.ndarray, whole: Explanation
 ) -> list[tuple[np.ndarray, Explanation]]:
     """Hide the map's largest regions, one more each time; return each mask and its result."""
-    pixels = explainer.predictor.spec.pixels
-    regions = find_regions(whole.map, pixels.size)[:MOST_REGIONS]
+    input_spec = explainer.classifier.spec.input
+    regions = find_regions(whole.map, input_spec.size)[:MOST_REGIONS]
     if not regions:
         return []
     masks = np.logical_or.accumulate(regions)
-    batch = np.stack([hidden(image, mask, pixels) for mask in masks])
+    batch = np.stack([hidden(image, mask, input_spec) for mask in masks])
     return list(zip(masks, explainer.explain(batch, [whole.path] * len(masks)), strict=True))
 
 
@@ -41,7 +41,7 @@ def confidence_falls(
     The random fifth is the top of a map of noise with as many cells, so it comes in patches too.
     Scattered pixels would harm a network far more than any patch, and say nothing of the map.
     """
-    spec = explainer.predictor.spec
+    spec = explainer.classifier.spec
     labels = [spec.classes.index(one.label) for one in explanations]
     before = np.array([one.confidence for one in explanations])
     noise = [
@@ -51,10 +51,12 @@ def confidence_falls(
     falls = []
     for maps in ([one.map for one in explanations], noise):
         batch = [
-            hidden(image, _hottest(raw, len(image)), spec.pixels)
+            hidden(image, _hottest(raw, len(image)), spec.input)
             for image, raw in zip(images, maps, strict=True)
         ]
-        falls.append(before - explainer.answer(np.stack(batch))[0][range(len(labels)), labels])
+        falls.append(
+            before - explainer.answer(np.stack(batch)).probabilities[range(len(labels)), labels]
+        )
     return np.column_stack(falls)
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sceneadapt.core.pixels import Pixels
 from sceneadapt.data.ground import scale_mismatch
 from sceneadapt.data.rasters import RasterReader, place_of
 from sceneadapt.errors import SettingError, warn
+from sceneadapt.spec.inputs import InputSpec
 
 MAX_TILE_VALUES = 50_000_000
 MAX_CELLS = 100_000_000
@@ -68,7 +68,7 @@ class Grid(NamedTuple):
 
 def choose_grid(
     source: RasterReader,
-    input_spec: Pixels,
+    input_spec: InputSpec,
     tile: int | str | None,
     stride: int | str | None,
     any_scale: bool,

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sceneadapt.core import progress
-from sceneadapt.core.pixels import Reading
-from sceneadapt.core.workers import chunked, in_parallel
+from sceneadapt import progress
 from sceneadapt.data.decoded import Decoded
-from sceneadapt.data.images import conform, resize
 from sceneadapt.data.mismatch import SAMPLE, require_like_training
 from sceneadapt.data.nodata import is_empty
 from sceneadapt.data.rasters import RasterReader
+from sceneadapt.data.reader import conform, resize
 from sceneadapt.geo import windows
 from sceneadapt.geo.grid import Grid, averaged
-from sceneadapt.inference.predictor import Predictor, chunk_size
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.parallel import chunked, in_parallel
+from sceneadapt.spec.inputs import Reading
 
 _SAMPLED_ROWS = 64  # Of a tile, since whole ones would decode much of a striped file.
 
@@ -32,15 +33,15 @@ class CellRow:
 
 
 def classify(
-    source: RasterReader, grid: Grid, predictor: Predictor, reading: Reading
+    source: RasterReader, grid: Grid, classifier: Classifier, reading: Reading
 ) -> Iterator[CellRow]:
     """Yield each row of cells. A cell that is mostly without data stays so, and is not run."""
-    spec, (down, across) = predictor.spec, grid
-    reading.require_fit(spec.pixels)
+    spec, (down, across) = classifier.spec, grid
+    reading.require_fit(spec.input)
     source.survey_edges()
-    require_like_training(_sample(source, grid), spec.pixels, reading)
+    require_like_training(_sample(source, grid), spec.input, reading)
     cell_bytes = down.tile * across.stride * source.raster.count * source.dtype.itemsize
-    longest = max(1, min(chunk_size(spec.pixels), windows.WINDOW_BYTES // cell_bytes))
+    longest = max(1, min(chunk_size(spec.input), windows.WINDOW_BYTES // cell_bytes))
     runs = list(
         chunked(range(across.cells), math.ceil(across.cells / math.ceil(across.cells / longest)))
     )
@@ -51,18 +52,18 @@ def classify(
         left, kept, tiles = across.tile_of(run[0]).start, [], []
         for place, column in enumerate(run):
             tile = window.crop(slice(None), across.tile_of(column, left))
-            values, gaps = conform(tile, spec.pixels, reading)
+            values, gaps = conform(tile, spec.input, reading)
             cell = (
                 down.cell(row, down.tile_of(row).start),
                 across.cell(column, across.tile_of(column).start),
             )
             if gaps is None or not is_empty(gaps[cell]):
                 kept.append(place)
-                tiles.append(resize(values, spec.pixels.size))
+                tiles.append(resize(values, spec.input.size))
         probabilities = np.zeros((len(run), len(spec.classes)), np.float32)
         exits = np.full(len(run), -1)
         if kept:
-            probabilities[kept], exits[kept] = predictor.run(np.stack(tiles))
+            exits[kept], probabilities[kept] = classifier.run(np.stack(tiles))
         return probabilities, exits
 
     # One thread reads, so that GDAL's cache decodes each block of the file once.

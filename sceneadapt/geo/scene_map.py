@@ -10,12 +10,12 @@ import rasterio.shutil
 from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
-from sceneadapt.core.spec import Spec
-from sceneadapt.core.text import table
 from sceneadapt.data.rasters import open_raster, place_of
-from sceneadapt.geo.companions import write_crs
 from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.mapping import CellRow
+from sceneadapt.geo.sidecars import write_crs
+from sceneadapt.spec.model import Spec
+from sceneadapt.text import table
 
 AREA_COLUMNS = ("value", "class", "cells", "share", "square_kilometres")
 AreaRow = tuple[int, str, int, float, float | None]

@@ -1,35 +1,113 @@
-"""Answering for scenes, on every core and in constant memory."""
+"""`predict` and `stream`, which a loaded model and a served one share."""
 
+import abc
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.pixels import Pixels, Reading
-from sceneadapt.core.predictions import EMPTY, OK, UNREADABLE, Predictions
-from sceneadapt.core.spec import Spec
-from sceneadapt.core.workers import in_parallel, shares
-from sceneadapt.data.images import AS_TRAINED, read_batch
+from sceneadapt import progress as bars
+from sceneadapt.data.inputs import Images, list_images
 from sceneadapt.data.mismatch import require_like_training, sample_of
+from sceneadapt.data.reader import read_batch
 from sceneadapt.data.scenes import Scene
-from sceneadapt.inference.chain import Segments, run_chain
+from sceneadapt.errors import require_no_problems
+from sceneadapt.parallel import shares
+from sceneadapt.policy.chain import Answers
+from sceneadapt.spec.arguments import checked, passed_on
+from sceneadapt.spec.inputs import InputSpec, Reading
+from sceneadapt.spec.model import Spec
+from sceneadapt.spec.predictions import EMPTY, OK, UNREADABLE, Predictions, joined
 
 _CHUNK_BYTES = 32 * 2**20
 _LAZY_CHUNK = 64  # Images that are taken from a generator at a time.
 
 
-def chunk_size(pixels: Pixels) -> int:
+class Predictor(abc.ABC):
+    """Anything that labels images."""
+
+    @abc.abstractmethod
+    def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
+        """Yield the answers in order, in at least one chunk, given the options of `stream`."""
+
+    @checked
+    def stream(
+        self,
+        images: Images,
+        *,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        nodata: float | str | None = None,
+        any_scale: bool = False,
+        progress: bool = False,
+    ) -> Iterator[Predictions]:
+        """Return the answers a chunk at a time, in order and in constant memory.
+
+        An image that cannot be used is in its chunk's `failures`, and raises nothing.
+
+        Args:
+            images: A file, a folder, an RGB array `[height, width, bands]`, a batch of those, a
+                PIL image, an encoded image, or any iterable of these.
+            max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
+            early_exit: False gives every image the fullest look.
+            bands: Which of the images' bands to use, counted from 1.
+            value_range: The stored values that match the ends of the model's own range.
+            nodata: The value of missing pixels, or `"none"`. By default a flat margin is missing.
+            any_scale: Accept georeferenced images whose ground scale is far from the model's.
+            progress: Show a bar on standard error.
+
+        Example:
+            >>> for part in classifier.stream("new_images/"):
+            ...     print(part.paths, part.labels)
+        """
+        parts = self._answer(scenes := list_images(images), passed_on(locals(), self.stream))
+        total = len(scenes) if isinstance(scenes, Sized) else None
+        return bars.counted("Predicting", total, parts) if progress else parts
+
+    @checked
+    def predict(
+        self,
+        images: Images,
+        *,
+        skip_bad: bool = False,
+        max_accuracy_drop: float | None = None,
+        early_exit: bool | None = None,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        nodata: float | str | None = None,
+        any_scale: bool = False,
+        progress: bool = False,
+    ) -> Predictions:
+        """Return the answers for some images. `stream` describes the other options.
+
+        Raises:
+            ImageError: Names every image that could not be used, after answering the rest: the
+                error's `results` holds those answers. With `skip_bad` they are returned.
+
+        Example:
+            >>> found = classifier.predict(["a.tif", "b.jpg"])
+            >>> found.labels, found.confidences
+        """
+        found = joined(list(self.stream(images, **passed_on(locals(), self.stream))))
+        require_no_problems([] if skip_bad else list(found.failures.values()), found)
+        return found
+
+
+def chunk_size(input_spec: InputSpec) -> int:
     """Return the most images that a core takes at a time.
 
     Each change from one exit's graph to the next costs milliseconds, so chunks are large.
     """
-    image_bytes = math.prod(pixels.shape) * np.dtype(pixels.array_dtype).itemsize
+    image_bytes = math.prod(input_spec.shape) * np.dtype(input_spec.array_dtype).itemsize
     return max(1, min(512, _CHUNK_BYTES // image_bytes))
 
 
 def checked_chunks(
-    scenes: Iterable[Scene], input_spec: Pixels, reading: Reading, most: int
+    scenes: Iterable[Scene], input_spec: InputSpec, reading: Reading, most: int
 ) -> Iterator[Sequence[Scene]]:
     """Return a job in at least one chunk, having checked a sample of it against the model."""
     reading.require_fit(input_spec)
@@ -57,43 +135,23 @@ def _take(scenes: Iterator[Scene], most: int) -> list[Scene]:
 
 
 def answer_scenes(
-    spec: Spec,
-    scenes: Sequence[Scene],
-    reading: Reading,
-    run: Callable[[np.ndarray, list[int]], tuple[np.ndarray, np.ndarray]],
+    spec: Spec, scenes: Sequence[Scene], reading: Reading, run: Callable[[np.ndarray], Answers]
 ) -> Predictions:
-    """Read scenes, and `run` the pixels and the places of those that can be classified."""
-    batch = read_batch(scenes, spec.pixels, reading)
+    """Read scenes, and `run` the pixels of those that can be classified."""
+    batch = read_batch(scenes, spec.input, reading)
+    found = collect(spec, scenes, batch.rows, run(batch.pixels) if batch.rows else None)
+    found.status_indices[batch.empty] = EMPTY
+    found.failures.update(batch.failures)
+    return found
+
+
+def collect(
+    spec: Spec, scenes: Sequence[Scene], rows: list[int], answers: Answers | None
+) -> Predictions:
+    """Return predictions in which the scenes at `rows` have these answers, and the rest none."""
     probabilities = np.zeros((len(scenes), len(spec.classes)), np.float32)
     exits, statuses = np.full((2, len(scenes)), [[-1], [UNREADABLE]], np.int8)
-    if batch.rows:
-        probabilities[batch.rows], exits[batch.rows] = run(batch.pixels, batch.rows)
-    statuses[batch.rows], statuses[batch.empty] = OK, EMPTY
+    if answers:
+        exits[rows], probabilities[rows], statuses[rows] = *answers, OK
     paths = [scene.path for scene in scenes]
-    return Predictions(
-        spec.classes, spec.exit_names, probabilities, exits, statuses, paths, batch.failures
-    )
-
-
-class Predictor:
-    """A model at one budget. Threads may share it."""
-
-    def __init__(self, spec: Spec, segments: Segments, threshold: tuple[float, ...]) -> None:
-        self.spec = spec
-        self.segments = segments
-        self.threshold = threshold
-
-    def stream(
-        self, scenes: Iterable[Scene], reading: Reading = AS_TRAINED
-    ) -> Iterator[Predictions]:
-        """Yield the answers a chunk at a time, in order, and at least one chunk."""
-        chunks = checked_chunks(scenes, self.spec.pixels, reading, chunk_size(self.spec.pixels))
-        return in_parallel(
-            lambda chunk: answer_scenes(self.spec, chunk, reading, lambda x, _: self.run(x)), chunks
-        )
-
-    def run(
-        self, pixels: np.ndarray, sent_to: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the probabilities and exits for a batch that `read_image` would have given."""
-        return run_chain(self.spec, self.segments, pixels, self.threshold, sent_to)
+    return Predictions(spec.classes, spec.exit_names, probabilities, exits, statuses, paths)

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.folder import CARD, WEIGHTS, ModelFolder, damaged_model, graph_file
-from sceneadapt.core.spec import PIXELS
-from sceneadapt.core.workers import core_count
-from sceneadapt.data.images import glance
+from sceneadapt.data.reader import glance
+from sceneadapt.parallel import core_count
+from sceneadapt.spec.model import PIXELS
+from sceneadapt.storage.model_folder import CARD, WEIGHTS, ModelFolder, damaged_model, graph_file
 
 Arrays = dict[str, np.ndarray]
 Request = tuple[Any, Arrays, Arrays]  # With views of its input and output buffers.
@@ -92,7 +92,7 @@ def batch_for(scale: int) -> int:
 def load_segments(folder: ModelFolder) -> dict[str, "Graph"]:
     """Compile a model's graphs."""
     spec = folder.card.spec
-    exits = *spec.exits, *(spec.router.exits if spec.router else ())
+    exits = spec.segments
     files = [folder.file(name) for name in (WEIGHTS, *(graph_file(exit.name) for exit in exits))]
     with ExitStack() as cleaning:
         # OpenVINO refuses weights behind a link, which is how a hub's cache and DVC keep them.
@@ -105,7 +105,7 @@ def load_segments(folder: ModelFolder) -> dict[str, "Graph"]:
         }
     for exit in exits:
         shapes = graphs[exit.name].shapes
-        wanted = {exit.name: (len(exit.classes),), PIXELS: spec.pixels.shape}
+        wanted = {exit.name: (len(exit.classes),), PIXELS: spec.input.shape}
         if any(shapes.get(name, shape) != shape for name, shape in wanted.items()):
             raise damaged_model(folder.path, f"{CARD} does not describe {graph_file(exit.name)}")
     return graphs

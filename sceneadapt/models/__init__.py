@@ -1,5 +1,5 @@
 """Keras models."""
 
-from sceneadapt.core.frameworks import import_keras
+from sceneadapt.frameworks import import_keras
 
 import_keras()

@@ -7,16 +7,16 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-from sceneadapt.core.pixels import shrinking_steps
-from sceneadapt.core.spec import PIXELS, Exit, Spec
 from sceneadapt.errors import SettingError
 from sceneadapt.models import heads
 from sceneadapt.models.backbones import BUILDERS
-from sceneadapt.models.backbones.blocks import Block, Kit, Stages, chain
+from sceneadapt.models.backbones.blocks import Block, LayerFactory, Stages, chain
 from sceneadapt.models.weights import OWNER_MARK
+from sceneadapt.spec.inputs import shrinking_steps
+from sceneadapt.spec.model import PIXELS, ROUTE, Exit, Spec
+from sceneadapt.task.loss import ACTIVATION
 
 TAP = "tap"
-ROUTER_PREFIX = f"router{OWNER_MARK}"
 
 
 @dataclass(frozen=True)
@@ -56,25 +56,27 @@ class Network:
 
     Attributes:
         spec: What was assembled.
+        prefix: Starts the names of a router's layers, which are stored beside its model's.
         model: The whole, as one flat Keras model from float32 pixels to probabilities. With
             several exits its output is a dict by their names.
         exits: The tensors of each exit, by its name.
         router: The router's own network, if there is one.
     """
 
-    def __init__(self, spec: Spec, prefix: str = "") -> None:
+    def __init__(self, spec: Spec) -> None:
         self.spec = spec
+        self.prefix = f"router{OWNER_MARK}" * (spec.exit_names == (ROUTE,))
         self._steps: dict[str, Step] = {}
-        self._shared = self._build_stages(prefix)
+        self._shared = self._build_stages(self.prefix)
         self.exits: dict[str, ExitTensors] = {}
         for exit in spec.exits:
             self.exits[exit.name] = self._add_exit(exit)
-        self._tensors = {PIXELS: keras.Input(spec.pixels.shape, name=PIXELS)}
+        self._tensors = {PIXELS: keras.Input(spec.input.shape, name=PIXELS)}
         outputs = {name: self._compute(name, self._tensors) for name in spec.exit_names}
         only = outputs[spec.exits[0].name] if len(outputs) == 1 else outputs
         self.model = keras.Model(self._tensors[PIXELS], only, name=spec.name)
         self.model.spec = spec  # For `sceneadapt.dataset`, which is given only the model.
-        self.router = Network(spec.router, ROUTER_PREFIX) if spec.router else None
+        self.router = Network(spec.router) if spec.router else None
 
     @property
     def stage_names(self) -> list[str]:
@@ -138,7 +140,7 @@ class Network:
         exit = self.spec.exits[-1]
         source, name = self.exits[exit.name].stages[stage], f"side_{stage}"
         block = heads.side_classifier(
-            self._kit(name + OWNER_MARK), self.shape(source)[0], len(exit.classes)
+            self._factory(name + OWNER_MARK), self.shape(source)[0], len(exit.classes)
         )
         self._steps[name] = Step(block, (source,))
         self._tensors.pop(name, None)
@@ -164,18 +166,20 @@ class Network:
 
     def _too_small(self) -> SettingError:
         return SettingError(
-            f"{self.spec.name} cannot take images of {self.spec.pixels.size} px. Use a larger size."
+            f"{self.spec.name} cannot take images of {self.spec.input.size} px. Use a larger size."
         )
 
     def _add(self, name: str, block: Block, *inputs: str) -> str:
         self._steps.setdefault(name, Step(block, inputs))
         return name
 
-    def _kit(self, prefix: str) -> Kit:
-        return Kit(self.spec.backbone.width, self.spec.backbone.batch_norm, prefix)
+    def _factory(self, prefix: str) -> LayerFactory:
+        return LayerFactory(self.spec.backbone.width, self.spec.backbone.batch_norm, prefix)
 
     def _build_stages(self, prefix: str, expansion: float = 1.0) -> Stages:
-        return BUILDERS[self.spec.backbone.name](replace(self._kit(prefix), expansion=expansion))
+        return BUILDERS[self.spec.backbone.name](
+            replace(self._factory(prefix), expansion=expansion)
+        )
 
     def _add_exit(self, exit: Exit) -> ExitTensors:
         prefix = exit.name + OWNER_MARK
@@ -193,7 +197,7 @@ class Network:
                     own = self._build_stages(prefix, exit.expansion)
             stages[name] = x
         features = pooled = self._add(f"{exit.name}_pooled", heads.pooling(exit.head), x)
-        if hidden := heads.hidden_layers(exit.head, self._kit(prefix)):
+        if hidden := heads.hidden_layers(exit.head, self._factory(prefix)):
             features = self._add(f"{exit.name}_features", chain(*hidden), pooled)
         learned_layer = _logit_layer(exit, f"{prefix}learned")
         logits = learned = self._add(f"{exit.name}_learned", learned_layer, features)
@@ -201,12 +205,12 @@ class Network:
         if exit.head == "evidence":
             # A pretrained stem mixes bands down to three colours, so others are measured before it.
             sources = [one for one in shared if not one.startswith("stem")]
-            moments = self._add_moments(exit, [start] * (self.spec.pixels.shape[2] > 3) + sources)
+            moments = self._add_moments(exit, [start] * (self.spec.input.shape[2] > 3) + sources)
             earlier = [one.logits for one in self.exits.values()][-1:]
             evidence_layer = _logit_layer(exit, f"{prefix}evidence")
             block = chain(layers.Concatenate(), evidence_layer)
             logits = self._add(f"{exit.name}_logits", block, learned, moments, *earlier)
-        self._add(exit.name, layers.Activation("softmax", dtype="float32", name=exit.name), logits)
+        self._add(exit.name, layers.Activation(ACTIVATION, dtype="float32", name=exit.name), logits)
         return ExitTensors(
             stages, pooled, features, learned, learned_layer, moments, logits, evidence_layer
         )
@@ -219,7 +223,7 @@ class Network:
 
     def _add_input(self, exit: Exit) -> str:
         """Add the steps that shrink the pixels to an exit's scale and normalise them."""
-        pixels, shrunk = self.spec.pixels, self.spec.input_at(exit.scale)
+        pixels, shrunk = self.spec.input, self.spec.input_at(exit.scale)
         if shrunk != PIXELS:
             sides = shrinking_steps(pixels.size, exit.scale)
             self._add(shrunk, chain(*(layers.Resizing(side, side) for side in sides)), PIXELS)

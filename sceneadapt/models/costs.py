@@ -5,10 +5,10 @@ import math
 import keras
 from keras import layers
 
-from sceneadapt.core.catalog import entry_named, make_spec
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.spec import Spec
 from sceneadapt.models.assembly import Network
+from sceneadapt.spec.catalog import entry_named, make_spec
+from sceneadapt.spec.inputs import InputSpec
+from sceneadapt.spec.model import Spec
 
 _CLASSES = [str(number) for number in range(45)]
 _GROUPS = {"low": _CLASSES[:6], "middle": _CLASSES[6:15], "high": _CLASSES[15:22]}
@@ -37,4 +37,4 @@ def spec_costs(spec: Spec) -> dict[str, int]:
 def listed_costs(name: str) -> dict[str, int]:
     """Return a model's costs at 224 px, with the papers' class counts."""
     classes = _CLASSES[:22] if entry_named(name).router else _CLASSES
-    return spec_costs(make_spec(name, classes, Pixels(), groups=_GROUPS))
+    return spec_costs(make_spec(name, classes, InputSpec(), groups=_GROUPS))

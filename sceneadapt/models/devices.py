@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 import keras
 import numpy as np
 
-from sceneadapt.core.spec import PIXELS
 from sceneadapt.errors import SettingError
-from sceneadapt.inference.chain import Runner
 from sceneadapt.inference.runtime import Graph, batch_for
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.onnx_graph import to_onnx
+from sceneadapt.policy.chain import Runner
+from sceneadapt.spec.model import PIXELS
 
 
 def require_device(device: str) -> None:
@@ -41,5 +41,5 @@ def part_runner(
     if device == "gpu":
         return keras_runner(network.between([start], outputs), device)
     part = network.between([network.spec.input_at(scale) if start == PIXELS else start], outputs)
-    graph = to_onnx(part, {PIXELS: network.spec.pixels.array_dtype})
+    graph = to_onnx(part, {PIXELS: network.spec.input.array_dtype})
     return Graph(graph.SerializeToString(), batch_for(scale))

@@ -3,8 +3,8 @@
 import keras
 from keras import KerasTensor, layers, ops
 
-from sceneadapt.core.spec import Head
-from sceneadapt.models.backbones.blocks import Block, Kit, chain
+from sceneadapt.models.backbones.blocks import Block, LayerFactory, chain
+from sceneadapt.spec.model import Head
 
 # A row a head: how the map becomes a vector, the hidden layers' widths, activation and dropout.
 _HEADS: dict[Head, tuple[str, tuple[int, ...], str, float]] = {
@@ -29,17 +29,17 @@ def pooling(head: Head) -> Block:
     return layers.Flatten() if flattens(head) else layers.GlobalAveragePooling2D()
 
 
-def hidden_layers(head: Head, kit: Kit) -> list[Block]:
+def hidden_layers(head: Head, factory: LayerFactory) -> list[Block]:
     """Return the layers between the pooled vector and the logits; there may be none."""
     _, widths, activation, dropout = _HEADS[head]
     blocks = []
     for number, width in enumerate(widths, 1):
         blocks.append(
             layers.Dense(
-                kit.channels(width),
+                factory.channels(width),
                 activation,
                 kernel_initializer="he_normal",
-                name=f"{kit.prefix}fc{number}",
+                name=f"{factory.prefix}fc{number}",
             )
         )
         if dropout:
@@ -64,13 +64,13 @@ class Moments(layers.Layer):
         return shape[0], 2 * shape[-1]
 
 
-def side_classifier(kit: Kit, side: int, classes: int) -> Block:
+def side_classifier(factory: LayerFactory, side: int, classes: int) -> Block:
     """Return one of GoogLeNet's auxiliary classifiers, from a map of `side` cells to logits."""
     return chain(
         layers.AveragePooling2D(min(5, side), 3),
-        kit.conv("conv", "bn", 128, 1),
+        factory.conv("conv", "bn", 128, 1),
         layers.Flatten(),
-        layers.Dense(kit.channels(1024), "relu", name=f"{kit.prefix}fc"),
+        layers.Dense(factory.channels(1024), "relu", name=f"{factory.prefix}fc"),
         layers.Dropout(0.7),
-        layers.Dense(classes, name=f"{kit.prefix}logits"),
+        layers.Dense(classes, name=f"{factory.prefix}logits"),
     )

@@ -4,7 +4,6 @@ The stock converters trace the model through TensorFlow, which takes seconds a g
 makes several. Reading the layers takes milliseconds, and lets graphs share one weights file.
 """
 
-import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +15,6 @@ import onnx
 from keras import layers
 from onnx import helper, numpy_helper
 
-from sceneadapt.core.stopping import placing
-from sceneadapt.models.answers import Answer
 from sceneadapt.models.heads import Moments
 from sceneadapt.models.weights import weight_name
 
@@ -29,6 +26,14 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.5}),
     "softmax": ("Softmax", {"axis": -1}),
 }
+# The functions of `keras.ops` that the policy calls. Its maxima are all over the classes.
+_OPERATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    **{"Add": ("Add", {}), "Subtract": ("Sub", {}), "Multiply": ("Mul", {})},
+    **{"Greater": ("Greater", {}), "GreaterEqual": ("GreaterOrEqual", {})},
+    "Matmul": ("MatMul", {}),
+    "Max": ("ReduceMax", {"axes": [1]}),
+    "Cast": ("Cast", {"to": onnx.TensorProto.FLOAT}),
+}
 
 
 def to_onnx(model: keras.Model, input_dtypes: dict[str, str]) -> onnx.ModelProto:
@@ -38,25 +43,35 @@ def to_onnx(model: keras.Model, input_dtypes: dict[str, str]) -> onnx.ModelProto
         model: A flat functional model.
         input_dtypes: The type of each input that is not float32.
     """
-    config = model.get_config()
-    calls = {layer["name"]: layer["inbound_nodes"] for layer in config["layers"]}
     graph = _Writer()
+    values: dict[int, str] = {}
 
-    @functools.cache
-    def value(layer_name: str, call: int) -> str:
-        layer = model.get_layer(layer_name)
-        if isinstance(layer, layers.InputLayer):
-            x = graph.node("Cast", [layer_name], to=onnx.TensorProto.FLOAT)
-            return graph.transposed(x, _TO_CHANNELS_FIRST) if len(layer.batch_shape) == 4 else x
-        given = calls[layer_name][call]["args"][0]
-        tensors = [one["config"] for one in (given if isinstance(given, list) else [given])]
-        inputs = [value(*tensor["keras_history"][:2]) for tensor in tensors]
-        return _translate(layer, graph, inputs, tensors[0]["shape"])
+    def value(x: Any) -> str:
+        if not isinstance(x, keras.KerasTensor):
+            return graph.constant(x)
+        if id(x) not in values:
+            operation, call, _ = x._keras_history
+            if isinstance(operation, layers.InputLayer):
+                found = graph.node("Cast", [operation.name], to=onnx.TensorProto.FLOAT)
+                found = graph.transposed(found, _TO_CHANNELS_FIRST) if x.ndim == 4 else found
+            else:
+                first, *others = operation._inbound_nodes[call].arguments.args
+                given = [*first, *others] if isinstance(first, list) else [first, *others]
+                inputs = list(map(value, given))
+                if isinstance(operation, layers.Layer):
+                    found = _translate(operation, graph, inputs, given[0].shape)
+                else:
+                    kind, attributes = _OPERATIONS[type(operation).__name__]
+                    found = graph.node(kind, inputs, **attributes)
+            values[id(x)] = found
+        return values[id(x)]
 
-    for name, (layer_name, call, _) in config["output_layers"].items():
-        x = value(layer_name, call)
-        if len(model.output[name].shape) == 4:
-            x = graph.transposed(x, _TO_CHANNELS_LAST)
+    for name, output in model.output.items():
+        x = (
+            graph.transposed(value(output), _TO_CHANNELS_LAST)
+            if output.ndim == 4
+            else value(output)
+        )
         graph.nodes.append(helper.make_node("Identity", [x], [name]))
     inputs = [_port(name, x, input_dtypes.get(name, "float32")) for name, x in model.input.items()]
     outputs = [_port(name, x, "float32") for name, x in model.output.items()]
@@ -180,26 +195,7 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             deviation = graph.node("Add", [variance, graph.constant(Moments.EPSILON)])
             both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
             return graph.node("Flatten", [both])
-        case Answer():
-            return _answer(layer, graph, *inputs)
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
-
-
-def _answer(layer: Answer, graph: _Writer, own: str, route: str = "") -> str:
-    spec, node, constant = layer.spec, graph.node, graph.constant
-    if route:
-        trust = node("Gather", [route, constant([layer.index], "int64")], axis=1)
-        done = node("GreaterOrEqual", [trust, node("ReduceMax", [route], axes=[1])])
-        doubt = node("Div", [node("Sub", [constant(1), trust]), constant(len(spec.classes))])
-        placed = node("MatMul", [own, constant(placing(spec, layer.index))])
-        own = node("Add", [node("Mul", [trust, placed]), doubt])
-    elif layer.index < len(spec.exits) - 1:
-        done = node(
-            "Greater", [node("ReduceMax", [own], axes=[1]), constant(layer.threshold[layer.index])]
-        )
-    else:
-        return own
-    return node("Mul", [own, node("Cast", [done], to=onnx.TensorProto.FLOAT)])
 
 
 def _window(layer: layers.Layer, kernel: Sequence[int], shape: Sequence[int]) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from keras import layers
 
-from sceneadapt.core.catalog import Pretrained
 from sceneadapt.errors import ModelError
 from sceneadapt.models.weights import Weights, shared_name, weight_name
+from sceneadapt.spec.catalog import Pretrained
 
 _LATER_BANDS = 0.25  # Their weight together in a colour, beside 1 for the colour's first band.
 _TIMM_NAMES = {

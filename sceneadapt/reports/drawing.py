@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from sceneadapt.core.text import printable
+from sceneadapt.text import printable
 
 LEVEL_COLOURS = {"low": "#2a8a6b", "middle": "#b9821a", "high": "#b2452f"}
 

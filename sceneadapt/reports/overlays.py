@@ -9,8 +9,8 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from sceneadapt.core.explanations import Explanation, heat
 from sceneadapt.reports.drawing import shortened
+from sceneadapt.spec.explanations import Explanation, heat
 
 _GAP = 4
 

@@ -5,12 +5,12 @@ import base64
 import cv2
 import numpy as np
 
-from sceneadapt.core.pixels import Pixels, Reading
 from sceneadapt.data.bands import find_colours
 from sceneadapt.data.decoding import decode
-from sceneadapt.data.images import conform
 from sceneadapt.data.nodata import find_missing
+from sceneadapt.data.reader import conform
 from sceneadapt.data.scenes import Scene
+from sceneadapt.spec.inputs import InputSpec, Reading
 
 
 def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.ndarray:
@@ -33,10 +33,10 @@ def preview(scene: Scene, side: int) -> np.ndarray:
     return shrunk(displayable(decoded.values, find_missing(decoded)), side)
 
 
-def as_seen(scene: Scene, pixels: Pixels, reading: Reading) -> np.ndarray:
+def as_picture(scene: Scene, input_spec: InputSpec, reading: Reading) -> np.ndarray:
     """Return a scene as uint8 RGB at its own size, in the bands that a model takes as colours."""
-    values, _ = conform(decode(scene), pixels, reading)
-    return displayable(values[..., pixels.colours] if pixels.colours else values)
+    values, _ = conform(decode(scene), input_spec, reading)
+    return displayable(values[..., input_spec.colours] if input_spec.colours else values)
 
 
 def shrunk(picture: np.ndarray, side: int) -> np.ndarray:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from sceneadapt.core.explanations import Explanation
-from sceneadapt.core.folder import Card
-from sceneadapt.core.outputs import staged
-from sceneadapt.core.pixels import Reading
 from sceneadapt.data.scenes import Scene
 from sceneadapt.evaluation.budgets import Tradeoff
-from sceneadapt.evaluation.metrics import Evaluation, wilson_interval
 from sceneadapt.reports import charts
 from sceneadapt.reports.overlays import overlay
 from sceneadapt.reports.pages import render
-from sceneadapt.reports.pictures import as_data_uri, as_seen, shrunk
+from sceneadapt.reports.pictures import as_data_uri, as_picture, shrunk
+from sceneadapt.spec.explanations import Explanation
+from sceneadapt.spec.inputs import Reading
+from sceneadapt.storage.model_folder import Card
+from sceneadapt.storage.outputs import staged
+from sceneadapt.task.metrics import Evaluation, wilson_interval
 
 MISTAKES, EXAMPLES, MATRIX_CLASSES = 24, 6, 64
 _THUMBNAIL = 160
@@ -46,7 +46,7 @@ def write_report(
     confidences, labels, exits = found.confidences, found.labels, found.exits
 
     def example(row: int, explanation: Explanation | None = None) -> dict[str, Any]:
-        picture = shrunk(as_seen(evaluation.scenes[row], card.spec.pixels, reading), _THUMBNAIL)
+        picture = shrunk(as_picture(evaluation.scenes[row], card.spec.input, reading), _THUMBNAIL)
         return {
             "picture": as_data_uri(picture),
             "map": explanation and as_data_uri(overlay(picture, explanation.map)),

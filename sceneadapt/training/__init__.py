@@ -1,5 +1,5 @@
 """Fitting models to scenes."""
 
-from sceneadapt.core.frameworks import import_keras
+from sceneadapt.frameworks import import_keras
 
 import_keras()

@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from sceneadapt.errors import TrainingError
+from sceneadapt.training.augmentation import ORDER
 from sceneadapt.training.pipeline import Source
-from sceneadapt.training.views import ORDER
 
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
-class Kind:
+class CachedTensor:
     """One tensor's shape for an image, its type, and how many views of each image are kept."""
 
     shape: tuple[int, ...]
@@ -31,7 +31,7 @@ class Cache:
     """Named tensors as `[views, images, ...]`: in memory, or past `gigabytes` in unnamed files."""
 
     def __init__(
-        self, kinds: Mapping[str, Kind], images: int, gigabytes: float, disk: Path
+        self, kinds: Mapping[str, CachedTensor], images: int, gigabytes: float, disk: Path
     ) -> None:
         total = images * sum(
             one.views * math.prod(one.shape) * np.dtype(one.dtype).itemsize

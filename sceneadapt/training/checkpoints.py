@@ -11,25 +11,25 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from sceneadapt.core.outputs import flush_to_disk, staged
-from sceneadapt.core.runs import History
 from sceneadapt.errors import TrainingError
-from sceneadapt.training.team import Team
+from sceneadapt.storage.outputs import flush_to_disk, staged
+from sceneadapt.storage.run_folder import History
+from sceneadapt.training.strategy import Distribution
 
 _WORK_PER_WRITE = 30  # Writing takes at most a thirtieth of the time.
 _SECONDS_WITHIN_A_ROUND = 20
 
 
 @dataclass
-class Position:
-    """How far one descent has come.
+class TrainingState:
+    """How far one training loop has come.
 
     Attributes:
         step: The steps done.
         tally: Their sum since the last validation.
         history: A row for each round done.
         kept: The weights after the best round, or after the last one if that is not asked for.
-        problem: Why the descent stopped early, if it did.
+        problem: Why the loop stopped early, if it did.
         setup: The precision and the devices of the last step.
     """
 
@@ -44,21 +44,25 @@ class Position:
 class Checkpoint:
     """One file that holds a position and the variables there. Only the chief has it."""
 
-    def __init__(self, path: Path, variables: Sequence[keras.Variable], team: Team) -> None:
-        self._path, self._variables, self._team = path, variables, team
+    def __init__(
+        self, path: Path, variables: Sequence[keras.Variable], distribution: Distribution
+    ) -> None:
+        self._path, self._variables, self._distribution = path, variables, distribution
         self._written_at, self._took = time.monotonic(), 0.0
 
-    def restore(self) -> Position:
+    def restore(self) -> TrainingState:
         """Set the variables on every worker, and return the position: the start if none is kept."""
-        stored = self._team.from_chief(self._path.read_bytes() if self._path.exists() else b"")
+        stored = self._distribution.from_chief(
+            self._path.read_bytes() if self._path.exists() else b""
+        )
         if not stored:
-            return Position()
+            return TrainingState()
         try:
             arrays = load(stored)
             facts = json.loads(arrays["facts"].tobytes())
             for variable, value in zip(self._variables, _numbered(arrays, "variable"), strict=True):
                 variable.assign(value)
-            return Position(tally=arrays["tally"], kept=_numbered(arrays, "kept"), **facts)
+            return TrainingState(tally=arrays["tally"], kept=_numbered(arrays, "kept"), **facts)
         except (SafetensorError, KeyError, ValueError) as error:
             raise TrainingError(
                 f"{self._path} is damaged, or was written in another precision. Remove it, and "
@@ -70,9 +74,9 @@ class Checkpoint:
         wait = max(_WORK_PER_WRITE * self._took, 0 if round_ended else _SECONDS_WITHIN_A_ROUND)
         return time.monotonic() - self._written_at >= wait
 
-    def write(self, position: Position) -> None:
+    def write(self, position: TrainingState) -> None:
         """Replace the file whole, or leave it as it was."""
-        if not self._team.chief:
+        if not self._distribution.chief:
             return
         start = time.monotonic()
         facts = {key: getattr(position, key) for key in ("step", "history", "problem", "setup")}

@@ -2,45 +2,39 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sceneadapt.core import progress
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.recipe import Recipe
-from sceneadapt.core.spec import PIXELS
-from sceneadapt.core.workers import in_parallel, shares
-from sceneadapt.data.images import read_image
+from sceneadapt import progress
+from sceneadapt.data.reader import read_image
 from sceneadapt.data.scenes import Scene
-from sceneadapt.inference.chain import Runner
 from sceneadapt.inference.predictor import chunk_size
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.cache import Cache, Kind
+from sceneadapt.parallel import in_parallel, shares
+from sceneadapt.policy.chain import Runner
+from sceneadapt.spec.inputs import InputSpec
+from sceneadapt.spec.model import PIXELS
+from sceneadapt.spec.recipe import Recipe
+from sceneadapt.task.targets import class_indices
+from sceneadapt.training.augmentation import ORDER, view
+from sceneadapt.training.cache import Cache, CachedTensor
 from sceneadapt.training.discriminant import Discriminant, Linear
-from sceneadapt.training.setting import Setting
-from sceneadapt.training.views import ORDER, view
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """Images, and each one's class as int `[images]`."""
-
-    scenes: Sequence[Scene]
-    truth: np.ndarray
+from sceneadapt.training.strategy import Distribution
 
 
 def sweep(
     description: str,
     scenes: Sequence[Scene],
-    pixels: Pixels,
+    input_spec: InputSpec,
     *views: Sequence[Runner],
 ) -> Iterator[tuple[int, list[int], dict[str, np.ndarray]]]:
     """Yield a view's index, some rows, and the pixels and the outputs of that view's runners."""
 
     def work(rows: list[int]) -> list[tuple[int, list[int], dict[str, np.ndarray]]]:
-        images = np.stack([read_image(scenes[row], pixels) for row in rows])
+        images = np.stack([read_image(scenes[row], input_spec) for row in rows])
         results = []
         for index, runners in enumerate(views):
             known = {PIXELS: np.ascontiguousarray(view(images, index))}
@@ -49,7 +43,7 @@ def sweep(
             results.append((index, rows, known))
         return results
 
-    chunks = map(list, shares(len(scenes), max(1, chunk_size(pixels) // 4)))
+    chunks = map(list, shares(len(scenes), max(1, chunk_size(input_spec) // 4)))
     # The workers fill the cores already, and idle BLAS threads spin.
     with progress.bar(description, len(scenes)) as advance, threadpool_limits(1, "blas"):
         for results in in_parallel(work, chunks):
@@ -58,7 +52,7 @@ def sweep(
 
 
 @dataclass(frozen=True)
-class Observed:
+class FrozenFeatures:
     """What a network made of the training and validation images.
 
     Attributes:
@@ -81,20 +75,22 @@ class Observed:
         return self.held_out.arrays[name][0, :, :leading], linear
 
 
-def observe(
+def extract_features(
     network: Network,
     cuts: Mapping[str, str],
-    train: Labelled,
-    validation: Labelled,
+    train: Sequence[Scene],
+    validation: Sequence[Scene],
     recipe: Recipe,
-    setting: Setting,
-) -> Observed:
-    """Run the images through a network once, keeping each exit's tensor in `cuts` for descent.
+    distribution: Distribution,
+    disk: Path,
+) -> FrozenFeatures:
+    """Run the images through a network once, keeping each exit's tensor in `cuts` for fine-tuning.
 
     Each worker reads and keeps only its shard of the training images.
     """
-    spec, team, views = network.spec, setting.team, recipe.views or 1
-    train = Labelled(train.scenes[team.shard], train.truth[team.shard])
+    spec, views = network.spec, recipe.views or 1
+    train = train[distribution.shard]
+    truth = class_indices(train, spec.classes)
     discriminants, labels = {}, {}
     wanted: dict[int, set[str]] = {}
     for exit in spec.exits:
@@ -102,12 +98,12 @@ def observe(
         vectors = {name for name in (tensors.features, tensors.moments) if name}
         for name in vectors:
             discriminants[name] = Discriminant(network.shape(name)[0], len(exit.classes))
-            labels[name] = np.array(spec.label_table(exit))[train.truth]
+            labels[name] = np.array(spec.label_table(exit))[truth]
         wanted.setdefault(exit.scale, set()).update(
             vectors, {cuts.get(exit.name, PIXELS)} - {PIXELS}
         )
     runners = [
-        part_runner(network, scale, PIXELS, sorted(names), team.device)
+        part_runner(network, scale, PIXELS, sorted(names), distribution.device)
         for scale, names in wanted.items()
     ]
     kinds = {}
@@ -116,29 +112,27 @@ def observe(
         cut, count = cuts[exit.name], views
         if cut == PIXELS:
             count = 1  # Pixels can be turned exactly as they are drawn.
-        elif views > 1 and exit.scale < spec.pixels.size:
+        elif views > 1 and exit.scale < spec.input.size:
             # True views teach more than turned maps do, and a glance's are cheap.
-            count = min(len(ORDER), round(views * (spec.pixels.size / exit.scale) ** 2))
-            shorter = part_runner(network, exit.scale, PIXELS, [cut], team.device)
+            count = min(len(ORDER), round(views * (spec.input.size / exit.scale) ** 2))
+            shorter = part_runner(network, exit.scale, PIXELS, [cut], distribution.device)
             for extra in passes[views:count]:
                 extra.append(shorter)
-        kinds[cut] = Kind(
-            network.shape(cut), spec.pixels.array_dtype if cut == PIXELS else "float16", count
+        kinds[cut] = CachedTensor(
+            network.shape(cut), spec.input.array_dtype if cut == PIXELS else "float16", count
         )
 
-    cache = Cache(kinds, len(train.scenes), recipe.cache_gb, setting.checkpoints)
-    for index, rows, known in sweep(
-        "Reading features", train.scenes, spec.pixels, *filter(None, passes)
-    ):
+    cache = Cache(kinds, len(train), recipe.cache_gb, disk)
+    for index, rows, known in sweep("Reading features", train, spec.input, *filter(None, passes)):
         cache.store(index, rows, known)
         for name, discriminant in discriminants.items() if index < views else ():
             discriminant.add(known[name], labels[name][rows])
     for name in sorted(discriminants):
-        discriminants[name].pool(team.total)
+        discriminants[name].pool(distribution.total)
 
     kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
-    kinds |= {name: Kind(network.shape(name), "float32") for name in discriminants}
-    held_out = Cache(kinds, len(validation.scenes), recipe.cache_gb, setting.checkpoints)
-    for result in sweep("Reading validation", validation.scenes, spec.pixels, runners):
+    kinds |= {name: CachedTensor(network.shape(name), "float32") for name in discriminants}
+    held_out = Cache(kinds, len(validation), recipe.cache_gb, disk)
+    for result in sweep("Reading validation", validation, spec.input, runners):
         held_out.store(*result)
-    return Observed(network, views, discriminants, cache, held_out)
+    return FrozenFeatures(network, views, discriminants, cache, held_out)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from sceneadapt.training.views import ORDER, view
+from sceneadapt.task.targets import Targets
+from sceneadapt.training.augmentation import ORDER, view
 
 
 @dataclass(frozen=True)
@@ -23,39 +24,6 @@ class Source:
     shapes: Mapping[str, tuple[int, ...]]
     read: Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
     turnable: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Targets:
-    """By output: each image's int32 label there, and its float32 weight in that output's loss."""
-
-    labels: dict[str, np.ndarray]
-    weights: dict[str, np.ndarray]
-
-    def of(self, rows: slice) -> "Targets":
-        """Return those of some of the images."""
-        columns = self.labels, self.weights
-        return Targets(*({name: one[rows] for name, one in column.items()} for column in columns))
-
-
-def make_targets(tables: Mapping[str, Sequence[int]], truth: np.ndarray, balance: bool) -> Targets:
-    """Give each output its labels, and a weight of zero for images of classes that it lacks.
-
-    Args:
-        tables: By output, each class's index there or -1.
-        truth: Int `[images]`.
-        balance: Weigh rare classes up, by the root of their rarity. The full inverse would trade
-            away more accuracy on common classes than it gains.
-    """
-    emphasis = np.bincount(truth)[truth] ** -0.5 if balance else np.ones(len(truth))
-    targets = Targets({}, {})
-    for name, table in tables.items():
-        labels = np.array(table, np.int32)[truth]
-        weights = emphasis * (labels >= 0)
-        # Keras refuses a negative label even at weight zero, and divides a loss by the whole batch.
-        targets.labels[name] = np.maximum(labels, 0)
-        targets.weights[name] = (weights / (weights.mean() or 1)).astype(np.float32)
-    return targets
 
 
 def batches(
@@ -79,7 +47,7 @@ def batches(
         endless: Go on from one pass into the next, so that every batch is full.
         skip: Pass over this many batches, without reading them.
     """
-    count = len(next(iter(targets.labels.values())))
+    count = len(next(iter(targets.values()))[0])
     rows = tf.data.Dataset.range(count)
     if seed is not None:
         rows = rows.shuffle(count, seed)
@@ -101,8 +69,7 @@ def batches(
             )
         }
         labels, weights = (
-            {name: tf.gather(values, rows) for name, values in column.items()}
-            for column in (targets.labels, targets.weights)
+            {name: tf.gather(pair[part], rows) for name, pair in targets.items()} for part in (0, 1)
         )
         return inputs, labels, weights
 

@@ -1,37 +1,42 @@
 """The complexity router: a fine-tuned network, then a linear SVM on its features."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
-from sceneadapt.core.plan import Plan
-from sceneadapt.core.spec import PIXELS, ROUTE
-from sceneadapt.models.assembly import ROUTER_PREFIX
+from sceneadapt.data.scenes import TRAIN, VALIDATION, Scene
+from sceneadapt.errors import TrainingError
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.answering import calibrate
-from sceneadapt.training.fitting import Fitted, fit
-from sceneadapt.training.frozen_pass import Labelled, sweep
-from sceneadapt.training.setting import Setting
+from sceneadapt.spec.model import PIXELS, ROUTE
+from sceneadapt.task.targets import class_indices
+from sceneadapt.training.calibration import FittedModel, calibrate
+from sceneadapt.training.frozen_pass import sweep
 
 
-def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setting) -> Fitted:
-    """Fit a router to images whose truth is the level of their class.
+def add_router(
+    fitted: FittedModel, router: FittedModel, scenes: Sequence[Scene], seed: int, device: str
+) -> FittedModel:
+    """Give a fitted router its SVM, and return the routed model with that router in place.
 
     The SVM is linear, so it becomes the network's last layer: it needs no pickle, and every export
-    carries it.
+    carries it. `scenes` are labelled with the level of their class.
     """
-    fitted = fit(plan, train, validation, setting, ROUTER_PREFIX)
-    network = fitted.best.network
-    tensors, pixels = network.exits[ROUTE], network.spec.pixels
-    run = part_runner(network, pixels.size, PIXELS, [tensors.features], setting.team.device)
+    from sklearn.exceptions import ConvergenceWarning  # Slow to import, and only routers need it.
+    from sklearn.svm import LinearSVC
+
+    network = fitted.network.router = router.network
+    train, validation = (
+        [one for one in scenes if one.split == name] for name in (TRAIN, VALIDATION)
+    )
+    tensors, input_spec = network.exits[ROUTE], network.spec.input
+    run = part_runner(network, input_spec.size, PIXELS, [tensors.features], device)
     train_features, validation_features = (
         np.concatenate(
             [
                 known[tensors.features]
-                for *_, known in sweep("Router features", one.scenes, pixels, [run])
+                for *_, known in sweep("Router features", one, input_spec, [run])
             ]
         ).astype(float)
         for one in (train, validation)
@@ -39,10 +44,18 @@ def fit_router(plan: Plan, train: Labelled, validation: Labelled, setting: Setti
     centre, spread = train_features.mean(axis=0), train_features.std() + 1e-6
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        svm = LinearSVC(C=0.01, random_state=plan.recipe.seed)
-        svm.fit((train_features - centre) / spread, train.truth)
+        svm = LinearSVC(C=0.01, random_state=seed)
+        svm.fit((train_features - centre) / spread, class_indices(train, network.spec.classes))
     kernel = svm.coef_.T / spread
     bias = svm.intercept_ - centre @ kernel
     tensors.learned_layer.set_weights([kernel, bias])
     logits = {ROUTE: validation_features @ kernel + bias}
-    return replace(fitted, best=calibrate(network, logits, {}, validation.truth, 0))
+    accuracy = calibrate(
+        network, logits, {}, class_indices(validation, network.spec.classes), 0
+    ).accuracy
+    divergence = router.divergence and TrainingError(f"In the router: {router.divergence}")
+    return replace(
+        fitted,
+        accuracies=fitted.accuracies | {"router": accuracy},
+        divergence=fitted.divergence or divergence,
+    )

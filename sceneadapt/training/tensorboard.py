@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from sceneadapt.core.frameworks import as_os_error
+from sceneadapt.frameworks import as_os_error
 
 Log = Callable[[int, Mapping[str, float]], None]
 

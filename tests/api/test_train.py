@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import sceneadapt
-from sceneadapt.core.runs import read_history
 from sceneadapt.errors import OutputError, SettingError, TrainingError
+from sceneadapt.storage.run_folder import read_history
 
 
 def train(*arguments, **settings):
@@ -92,7 +92,8 @@ def test_the_default_model_learns_real_scenes(real_data, fetch, tmp_path):
 def test_init_never_tests_on_what_the_earlier_model_learned(trained, scenes, tmp_path):
     found = train(scenes, tmp_path / "run", model=None, init=trained(), effort="quick", seed=7)
     assert all(
-        (found.folder.seen()[key] == one).all() for key, one in trained().folder.seen().items()
+        (found.folder.split_record()[key] == one).all()
+        for key, one in trained().folder.split_record().items()
     )
 
 

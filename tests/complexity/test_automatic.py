@@ -8,11 +8,11 @@ import pytest
 from scipy.stats import spearmanr
 
 import sceneadapt
-from sceneadapt.core.plan import settle_model
-from sceneadapt.core.recipe import make_recipe
 from sceneadapt.data.groups import read_groups
-from sceneadapt.data.scenes import class_key
 from sceneadapt.errors import DataError
+from sceneadapt.spec.plan import settle_model
+from sceneadapt.spec.recipe import make_recipe
+from sceneadapt.task.targets import class_key
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 

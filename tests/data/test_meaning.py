@@ -9,18 +9,18 @@ import rasterio
 from PIL import Image
 
 import sceneadapt
-from sceneadapt.core.pixels import RGB, Pixels, Reading
 from sceneadapt.data import images
 from sceneadapt.data.inputs import list_images
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import ImageError
 from sceneadapt.models.pretrained import adapt_stem
+from sceneadapt.spec.inputs import RGB, InputSpec, Reading
 
-PICTURES = Pixels(size=8, band_names=RGB)
-COUNTS = Pixels(
+PICTURES = InputSpec(size=8, band_names=RGB)
+COUNTS = InputSpec(
     size=8, dtype="uint16", mean=(900, 1000, 1100), deviation=(300,) * 3, value_range=(1, 9000)
 )
-REFLECTANCE = Pixels(
+REFLECTANCE = InputSpec(
     size=8, dtype="float32", mean=(0.09, 0.1, 0.11), deviation=(0.03,) * 3, value_range=(0, 0.9)
 )
 
@@ -132,7 +132,7 @@ def test_training_learns_names_units_and_ground_from_mixed_files(write, scenes, 
     model = sceneadapt.train(
         tmp_path / "data", tmp_path / "run", model="single-tiny", effort="quick", progress=False
     )
-    learned = model.spec.pixels
+    learned = model.spec.input
     assert (learned.band_names, learned.colours) == (("B2", "B3", "B4", "B8"), (2, 1, 0))
     assert learned.mean[2] + learned.mean[3] == pytest.approx(4000)
     assert learned.ground_metres == pytest.approx(64, rel=1e-3)
@@ -148,7 +148,7 @@ def test_an_undeclared_offset_or_order_is_named_with_the_option_that_settles_it(
 ):
     data = real_data / "eurosat13.csv"
     model = sceneadapt.train(data, tmp_path, model="adaptive-tiny", effort="quick", progress=False)
-    assert model.spec.pixels.colours == (3, 2, 1)
+    assert model.spec.input.colours == (3, 2, 1)
     tested = [scene.path for scene in list_scenes(data) if scene.split == "test"]
     chips = np.stack([np.moveaxis(rasterio.open(path).read(), 0, -1) for path in tested])
     expected = model.predict(chips).label_indices

@@ -3,17 +3,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from sceneadapt.core.catalog import make_spec
-from sceneadapt.core.explanations import find_regions
-from sceneadapt.core.pixels import Pixels
 from sceneadapt.explanation import methods
 from sceneadapt.models.assembly import Network
+from sceneadapt.spec.catalog import make_spec
+from sceneadapt.spec.explanations import find_regions
+from sceneadapt.spec.inputs import InputSpec
 
 RANDOM = np.random.default_rng(0)
 
 
 def test_cam_averages_to_the_logit_less_its_bias():
-    network = Network(make_spec("resnet18", "abc", Pixels(size=224), width=0.1))
+    network = Network(make_spec("resnet18", "abc", InputSpec(size=224), width=0.1))
     tensors, images = network.exits["final"], RANDOM.integers(0, 256, (2, 224, 224, 3), np.uint8)
     tensors.learned_layer.bias.assign([1, 2, 3])
     logits = network.between(["pixels"], [tensors.logits])({"pixels": images})[
@@ -27,7 +27,7 @@ def test_cam_averages_to_the_logit_less_its_bias():
 
 
 def test_cam_enlarges_an_image_whose_last_map_is_too_coarse_and_says_so():
-    network = Network(make_spec("resnet18", "abc", Pixels(size=150), width=0.1))
+    network = Network(make_spec("resnet18", "abc", InputSpec(size=150), width=0.1))
     mapper, note = methods.make_mapper("cam", network, network.spec.exits[0], "cpu")
     assert mapper(np.zeros((1, 150, 150, 3), np.uint8), [0]).shape == (1, 7, 7)
     assert "enlarged to 224 px" in note
@@ -37,7 +37,7 @@ def test_cam_enlarges_an_image_whose_last_map_is_too_coarse_and_says_so():
 def test_grad_cam_matches_a_computation_by_hand_at_each_exit_of_vgg16_star(index, cells):
     keras.utils.set_random_seed(0)
     groups = {"low": ["a", "b"], "middle": ["c", "d"], "high": ["e", "f"]}
-    network = Network(make_spec("vgg16-star-c", "abcdef", Pixels(), groups=groups, width=0.1))
+    network = Network(make_spec("vgg16-star-c", "abcdef", InputSpec(), groups=groups, width=0.1))
     exit = network.spec.exits[index]
     stage, logits = network.exits[exit.name].stages[exit.stage], network.exits[exit.name].logits
     images = RANDOM.integers(0, 256, (2, 224, 224, 3), np.uint8)

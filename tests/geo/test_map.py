@@ -135,8 +135,8 @@ def test_multispectral_scenes_train_export_and_map_at_their_own_ground_size(
         epochs=4,
         progress=False,
     )
-    assert model.spec.pixels.value_range[0] >= 0
-    assert model.spec.pixels.ground_metres == pytest.approx(64, rel=1e-3)
+    assert model.spec.input.value_range[0] >= 0
+    assert model.spec.input.ground_metres == pytest.approx(64, rel=1e-3)
     assert sceneadapt.evaluate(model, tmp_path / "data", progress=False).accuracy > 0.8
     assert sceneadapt.export(model, tmp_path / "serving", progress=False).name == "1"
     finer = geotiff(

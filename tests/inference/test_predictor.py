@@ -11,7 +11,7 @@ from PIL import Image
 
 import sceneadapt
 from sceneadapt.errors import ImageError
-from sceneadapt.inference.predictor import Predictor
+from sceneadapt.policy.chain import run_chain
 
 
 def test_files_folders_arrays_and_batches_give_the_same_answers(trained, scenes):
@@ -44,9 +44,7 @@ def test_an_image_runs_only_as_far_as_its_exit(trained, scenes):
         return run
 
     pixels = np.stack([cv2.imread(str(path))[..., ::-1] for path in scenes.glob("*/*")])
-    _, exits = Predictor(trained().spec, {name: counting(name) for name in seen}, (0.9, 0.9)).run(
-        pixels
-    )
+    exits = run_chain(trained().policy, {name: counting(name) for name in seen}, pixels).exits
     assert list(seen.values()) == [(exits >= index).sum() for index in range(3)]
     assert seen["low"] > seen["high"] > 0
 

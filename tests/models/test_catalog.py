@@ -1,17 +1,18 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import sceneadapt
-from sceneadapt.core.catalog import make_spec
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.recipe import Recipe
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.costs import listed_costs
 from sceneadapt.models.devices import part_runner
-from sceneadapt.training.learner import smoothed_loss
-from sceneadapt.training.pipeline import make_targets
-from sceneadapt.training.start import start_network
+from sceneadapt.spec.catalog import make_spec
+from sceneadapt.spec.inputs import InputSpec
+from sceneadapt.spec.recipe import Recipe
+from sceneadapt.task.loss import cross_entropy
+from sceneadapt.task.targets import make_targets
+from sceneadapt.training.initial_weights import start_network
 
 LISTED = sceneadapt.list_models()
 GROUPS = {"low": ["a", "b"], "middle": ["c", "d"], "high": ["e", "f"]}
@@ -50,7 +51,7 @@ def test_an_inception_variant_changes_only_its_kernels(size):
 )
 def test_an_image_trains_only_its_own_head_and_the_layers_before_it(label, level, depth):
     network = Network(
-        make_spec("vgg16-star-d", "abcdef", Pixels(size=32), groups=GROUPS, width=0.25)
+        make_spec("vgg16-star-d", "abcdef", InputSpec(size=32), groups=GROUPS, width=0.25)
     )
     tables = {
         network.exits[exit.name].logits: network.spec.label_table(exit)
@@ -61,7 +62,7 @@ def test_an_image_trains_only_its_own_head_and_the_layers_before_it(label, level
     with tf.GradientTape() as tape:
         logits = model({"pixels": np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))})
         loss = sum(
-            smoothed_loss(targets.labels[name], logits[name], 0.1) * targets.weights[name]
+            cross_entropy(targets[name][0], logits[name], 0.1, keras.ops) * targets[name][1]
             for name in tables
         )
     kernels = {layer.name: layer.kernel for layer in model.layers if hasattr(layer, "kernel")}
@@ -75,8 +76,10 @@ def test_an_image_trains_only_its_own_head_and_the_layers_before_it(label, level
 @pytest.mark.parametrize("name", LISTED)
 def test_the_fast_runtime_computes_what_keras_does(name):
     routed = "star-" in name
-    spec = make_spec(name, "abcdef", Pixels(size=75), groups=GROUPS if routed else None, width=0.15)
-    network = start_network(spec, Recipe(), {}, {}, "")
+    spec = make_spec(
+        name, "abcdef", InputSpec(size=75), groups=GROUPS if routed else None, width=0.15
+    )
+    network = start_network(spec, Recipe(), {}, {})
     pixels = np.random.default_rng(0).integers(0, 256, (3, 75, 75, 3), np.uint8)
     exit = spec.exits[0]
     logits = network.exits[exit.name].logits

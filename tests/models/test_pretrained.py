@@ -8,13 +8,13 @@ import pytest
 from safetensors.numpy import save_file
 
 import sceneadapt
-from sceneadapt.core.catalog import make_spec
-from sceneadapt.core.pixels import Pixels
-from sceneadapt.core.recipe import Recipe
 from sceneadapt.errors import ModelError
 from sceneadapt.models.devices import part_runner
 from sceneadapt.models.pretrained import adapt_stem
-from sceneadapt.training.start import start_network
+from sceneadapt.spec.catalog import make_spec
+from sceneadapt.spec.inputs import InputSpec
+from sceneadapt.spec.recipe import Recipe
+from sceneadapt.training.initial_weights import start_network
 
 REFERENCE = np.load(Path(__file__).with_name("reference_outputs.npz"))
 synthetic_weights = runpy.run_path(Path(__file__).with_name("synthetic_weights.py"))[
@@ -28,7 +28,7 @@ def test_features_match_timm_in_keras_and_on_the_fast_runtime(fetch, name, reque
         request.getfixturevalue("real_data")  # Only then is its download of 550 MB made.
     shapes = REFERENCE.get(f"{name}/shapes")
     published = fetch(name) if shapes is None else synthetic_weights(json.loads(str(shapes)))
-    network = start_network(make_spec(name, "ab", Pixels()), Recipe(), published, {}, "")
+    network = start_network(make_spec(name, "ab", InputSpec()), Recipe(), published, {})
     tensors = network.exits["final"]
     outputs = {"map": list(tensors.stages.values())[-1], "features": tensors.features}
     given = {"pixels": REFERENCE["image"][None]}
@@ -47,7 +47,7 @@ def test_features_match_timm_in_keras_and_on_the_fast_runtime(fetch, name, reque
 def test_a_local_file_needs_no_hub_and_a_wrong_one_is_refused(fetch, tmp_path, monkeypatch):
     published = fetch("resnet18")
     save_file(published, tmp_path / "w.safetensors")
-    monkeypatch.delattr("sceneadapt.core.hub._download")
+    monkeypatch.delattr("sceneadapt.storage.hub._download")
     model = sceneadapt.build_model("resnet18", 3, size=32, weights=tmp_path / "w.safetensors")
     assert (
         model.get_layer("conv1").kernel.numpy().transpose(3, 2, 0, 1) == published["conv1.weight"]

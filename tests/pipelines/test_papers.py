@@ -11,7 +11,7 @@ import pytest
 
 import sceneadapt
 from sceneadapt.data import synthetic
-from sceneadapt.training.learner import Learner
+from sceneadapt.training.train_step import Trainer
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 
@@ -76,7 +76,7 @@ def test_each_pipeline_writes_its_page(
 
 @pytest.mark.slow
 def test_a_stopped_pipeline_repeats_no_finished_model(pipeline, scenes, out, monkeypatch):
-    steps, step = [], Learner.step
+    steps, step = [], Trainer.step
 
     def counted(*arguments):
         steps.append(None)
@@ -84,7 +84,7 @@ def test_a_stopped_pipeline_repeats_no_finished_model(pipeline, scenes, out, mon
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(Learner, "step", counted)
+    monkeypatch.setattr(Trainer, "step", counted)
     arguments = "lightweight", scenes, "--budget", "smoke", "--out", out
     with pytest.raises(SystemExit, match="130"):
         pipeline(*arguments)

@@ -4,7 +4,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sceneadapt
-from sceneadapt.core.runs import read_history
+from sceneadapt.storage.run_folder import read_history
 
 ATTACK = "<img src=x onerror=boom()> $\\x$ \"{{ 1 }}'"
 

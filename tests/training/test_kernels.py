@@ -3,9 +3,9 @@ import numpy as np
 import tensorflow as tf
 from keras import layers
 
-from sceneadapt.core.recipe import Recipe
+from sceneadapt.spec.recipe import Recipe
 from sceneadapt.training.kernels import FusedAdamW
-from sceneadapt.training.working_copy import working_copy
+from sceneadapt.training.mixed_precision import working_copy
 
 
 def test_fused_layers_and_optimizer_train_as_keras_s_own_do():

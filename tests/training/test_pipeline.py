@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from sceneadapt.task.targets import make_targets
 from sceneadapt.training import cache
 from sceneadapt.training.discriminant import Discriminant
-from sceneadapt.training.pipeline import Source, batches, make_targets
+from sceneadapt.training.pipeline import Source, batches
 
 
 def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
@@ -25,8 +26,8 @@ def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
 
 def test_an_exit_gives_no_weight_to_other_classes_and_more_to_rare_ones():
     targets = make_targets({"low": [-1, 1, 0]}, np.array([0, 1, 2, 2, 2, 2]), balance=True)
-    assert targets.labels["low"].tolist() == [0, 1, 0, 0, 0, 0]
-    assert targets.weights["low"].tolist() == [0, 2, 1, 1, 1, 1]
+    assert targets["low"][0].tolist() == [0, 1, 0, 0, 0, 0]
+    assert targets["low"][1].tolist() == [0, 2, 1, 1, 1, 1]
 
 
 def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
@@ -43,7 +44,7 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
 
 @pytest.mark.parametrize(("budget", "on_disk"), [(1e-3, False), (1e-8, True)])
 def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(tmp_path, budget, on_disk):
-    kept = cache.Cache({"x": cache.Kind((2,), "float16")}, 5, budget, tmp_path)
+    kept = cache.Cache({"x": cache.CachedTensor((2,), "float16")}, 5, budget, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
     assert kept.source(["x"]).read(np.array([3]), np.array([7]))["x"].tolist() == [[1.5, 65504]]
     assert kept.arrays["x"].flags.owndata != on_disk

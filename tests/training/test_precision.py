@@ -3,11 +3,11 @@ import pytest
 import tensorflow as tf
 
 import sceneadapt
-from sceneadapt.core.recipe import Recipe
-from sceneadapt.core.runs import read_history
-from sceneadapt.training.learner import Learner
-from sceneadapt.training.team import join_team
-from sceneadapt.training.working_copy import choose_precision
+from sceneadapt.spec.recipe import Recipe
+from sceneadapt.storage.run_folder import read_history
+from sceneadapt.training.mixed_precision import choose_precision
+from sceneadapt.training.strategy import get_distribution
+from sceneadapt.training.train_step import Trainer
 
 HALVES = ("bfloat16", "float16")
 
@@ -29,12 +29,12 @@ def test_logits_and_raw_pixels_stay_float32(precision, trained):
     network = trained().network()
     exits = [tensors.learned for tensors in network.exits.values()]
     model = network.between(["pixels"], exits)
-    learner = Learner(model, exits, Recipe(precision=precision), join_team("cpu"))
-    kinds = {type(layer).__name__: layer.compute_dtype for layer in learner.model.layers}
+    trainer = Trainer(model, exits, Recipe(precision=precision), get_distribution("cpu"))
+    kinds = {type(layer).__name__: layer.compute_dtype for layer in trainer.model.layers}
     assert kinds["Conv2D"] == kinds["BatchNormalization"] == precision
-    logits = learner.model({"pixels": np.full((1, 32, 32, 3), 65535, np.float32)})
+    logits = trainer.model({"pixels": np.full((1, 32, 32, 3), 65535, np.float32)})
     assert all(one.dtype == tf.float32 and np.isfinite(one).all() for one in logits.values())
-    scaled = any(variable.name == "dynamic_scale" for variable in learner.variables)
+    scaled = any(variable.name == "dynamic_scale" for variable in trainer.variables)
     assert scaled == (precision == "float16")
 
 

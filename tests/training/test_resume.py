@@ -1,3 +1,4 @@
+import contextlib
 import errno
 import itertools
 import random
@@ -13,11 +14,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sceneadapt
-from sceneadapt.core.runs import read_history
-from sceneadapt.core.unfinished import RunFolder
 from sceneadapt.errors import OutputError, TrainingError
+from sceneadapt.storage.run_folder import RunFolder, read_history
 from sceneadapt.training.checkpoints import Checkpoint
-from sceneadapt.training.learner import Learner
+from sceneadapt.training.train_step import Trainer
 
 # Dropout, two learning rates and a best round: all that a careless resume would lose.
 SETTINGS = {
@@ -54,7 +54,7 @@ def steps(monkeypatch):
     class Steps:
         done, stop_at = 0, None
 
-    step = Learner.step
+    step = Trainer.step
 
     def counted(*arguments):
         if Steps.done == Steps.stop_at:
@@ -63,7 +63,7 @@ def steps(monkeypatch):
         Steps.done += 1
         return step(*arguments)
 
-    monkeypatch.setattr(Learner, "step", counted)
+    monkeypatch.setattr(Trainer, "step", counted)
     monkeypatch.setattr(Checkpoint, "due", lambda *_: True)
     return Steps
 
@@ -144,7 +144,7 @@ def test_what_the_user_adds_to_an_unfinished_run_is_kept(stopped):
 
 
 def test_a_resume_in_another_precision_says_so(stopped, monkeypatch):
-    monkeypatch.setattr("sceneadapt.training.learner.choose_precision", lambda *_: "bfloat16")
+    monkeypatch.setattr("sceneadapt.training.train_step.choose_precision", lambda *_: "bfloat16")
     with pytest.warns(sceneadapt.SceneAdaptWarning, match="began in float32 on 1 cpu"):
         train(*stopped)
 
@@ -160,10 +160,20 @@ def test_a_damaged_checkpoint_is_named(stopped):
 def test_a_kill_between_any_two_renames_leaves_a_run_that_ends_well(
     unbroken, run, scenes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(
-        "sceneadapt.api.runs._draft",
-        lambda *given: shutil.copytree(unbroken, given[3].draft, dirs_exist_ok=True) and "",
-    )
+    class Finished(Exception):
+        """Ends a run whose results were copied, and not trained again."""
+
+    begun = RunFolder.begun
+
+    @contextlib.contextmanager
+    def copying(folder, *arguments):
+        with begun(folder, *arguments):
+            shutil.copytree(unbroken, folder.draft, dirs_exist_ok=True)
+            folder.finish()
+        raise Finished
+        yield
+
+    monkeypatch.setattr(RunFolder, "begun", copying)
     rename = Path.rename
     for allowed in itertools.count():
         out = shutil.copytree(run, tmp_path / str(allowed))
@@ -178,10 +188,12 @@ def test_a_kill_between_any_two_renames_leaves_a_run_that_ends_well(
             patch.setattr(Path, "rename", dying)
             try:
                 train(scenes, out, overwrite=True)
+            except Finished:
                 break
             except SystemExit:
                 pass
-        train(scenes, out, overwrite=True)
+        with contextlib.suppress(Finished):
+            train(scenes, out, overwrite=True)
         assert contents(out) == contents(unbroken)
         assert {p.name for p in out.glob("[!.]*")} == {p.name for p in unbroken.glob("[!.]*")}
     assert allowed > 15
@@ -212,7 +224,7 @@ def test_reuse_takes_only_the_same_finished_run(unbroken, scenes, steps):
 def test_a_loss_that_stops_being_finite_leaves_the_last_good_weights(scenes, tmp_path, monkeypatch):
     settings = {"model": "single-tiny", "steps": 90, "validate_every": 30, "learning_rate": 3e-3}
     monkeypatch.setattr(
-        "sceneadapt.core.schedule.Schedule.share", lambda _, step: 1 if step < 70 else 1e38
+        "sceneadapt.spec.schedule.Schedule.share", lambda _, step: 1 if step < 70 else 1e38
     )
     with pytest.raises(TrainingError, match=r"finite at step 7\d.*last-good"):
         sceneadapt.train(scenes, tmp_path, progress=False, **settings)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from sceneadapt.models.backbones.blocks import Kit, Stages
+from sceneadapt.models.backbones.blocks import LayerFactory, Stages
 from sceneadapt.models.backbones.googlenet import googlenet
 from sceneadapt.models.backbones.mobilenet_v1 import mobilenet_v1
 from sceneadapt.models.backbones.mobilenet_v3 import mobilenet_v3, mobilenet_v3_short
 from sceneadapt.models.backbones.plain import ALEXNET, LENET, stack, vgg
 from sceneadapt.models.backbones.resnet import resnet18
 
-BUILDERS: dict[str, Callable[[Kit], Stages]] = {
+BUILDERS: dict[str, Callable[[LayerFactory], Stages]] = {
     "mobilenet-v3": mobilenet_v3,
     "mobilenet-v3-short": mobilenet_v3_short,
     "resnet18": resnet18,

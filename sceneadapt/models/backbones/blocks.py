@@ -31,7 +31,7 @@ def residual(body: Block, shortcut: Block | None = None) -> Block:
 
 
 @dataclass(frozen=True)
-class Kit:
+class LayerFactory:
     """Makes convolutions in the style that one backbone was asked for.
 
     Attributes:
@@ -47,7 +47,7 @@ class Kit:
     expansion: float = 1.0
 
     def channels(self, count: int) -> int:
-        """Return `count` at this kit's width."""
+        """Return `count` at this factory's width."""
         return max(4, round(count * self.width))
 
     def conv(

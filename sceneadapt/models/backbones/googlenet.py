@@ -2,7 +2,7 @@
 
 from keras import KerasTensor, layers
 
-from sceneadapt.models.backbones.blocks import Block, Kit, Stages, chain
+from sceneadapt.models.backbones.blocks import Block, LayerFactory, Stages, chain
 
 # A row a module, in channels: 1x1; reduction and 3x3; reduction and 5x5; projection after the pool.
 MODULES = {
@@ -18,29 +18,29 @@ MODULES = {
 }
 
 
-def googlenet(kit: Kit, kernels: tuple[int, int, int] = (3, 5, 1)) -> Stages:
+def googlenet(factory: LayerFactory, kernels: tuple[int, int, int] = (3, 5, 1)) -> Stages:
     """Return `stem` and a stage for each module, `inception3a` to `inception5b`.
 
     Args:
-        kit: Makes the convolutions.
+        factory: Makes the convolutions.
         kernels: The sizes in each module's second layer, after its two reductions and its pool.
     """
     stages = {
         "stem": chain(
-            _conv(kit, "conv1", 64, 7, 2),
+            _conv(factory, "conv1", 64, 7, 2),
             _pool(2),
-            _conv(kit, "conv2.reduce", 64, 1),
-            _conv(kit, "conv2", 192, 3),
+            _conv(factory, "conv2.reduce", 64, 1),
+            _conv(factory, "conv2", 192, 3),
         )
     }
     for module, widths in MODULES.items():
-        block = _inception(kit, f"inception{module}", widths, kernels)
+        block = _inception(factory, f"inception{module}", widths, kernels)
         stages[f"inception{module}"] = chain(_pool(2), block) if module.endswith("a") else block
     return stages
 
 
-def _conv(kit: Kit, name: str, filters: int, kernel: int, stride: int = 1) -> Block:
-    return kit.conv(name, f"{name}.bn", filters, kernel, stride)
+def _conv(factory: LayerFactory, name: str, filters: int, kernel: int, stride: int = 1) -> Block:
+    return factory.conv(name, f"{name}.bn", filters, kernel, stride)
 
 
 def _pool(stride: int) -> Block:
@@ -48,16 +48,16 @@ def _pool(stride: int) -> Block:
 
 
 def _inception(
-    kit: Kit, name: str, widths: tuple[int, ...], kernels: tuple[int, int, int]
+    factory: LayerFactory, name: str, widths: tuple[int, ...], kernels: tuple[int, int, int]
 ) -> Block:
     direct, reduce_a, wide_a, reduce_b, wide_b, pooled = widths
     firsts = (
-        _conv(kit, f"{name}.a.reduce", reduce_a, 1),
-        _conv(kit, f"{name}.b.reduce", reduce_b, 1),
+        _conv(factory, f"{name}.a.reduce", reduce_a, 1),
+        _conv(factory, f"{name}.b.reduce", reduce_b, 1),
         _pool(1),
     )
-    branches = [_conv(kit, f"{name}.direct", direct, 1)] + [
-        chain(first, _conv(kit, f"{name}.{letter}", filters, kernel))
+    branches = [_conv(factory, f"{name}.direct", direct, 1)] + [
+        chain(first, _conv(factory, f"{name}.{letter}", filters, kernel))
         for first, letter, filters, kernel in zip(
             firsts, "abc", (wide_a, wide_b, pooled), kernels, strict=True
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from keras import KerasTensor, layers
 
-from sceneadapt.models.backbones.blocks import Block, Kit, Stages, chain, residual
+from sceneadapt.models.backbones.blocks import Block, LayerFactory, Stages, chain, residual
 
 RELU, HARD = "relu", "hard_silu"
 
@@ -24,22 +24,24 @@ STAGES = (
 )
 
 
-def mobilenet_v3(kit: Kit) -> Stages:
+def mobilenet_v3(factory: LayerFactory) -> Stages:
     """Return `stem` and `stage1` to `stage7`, at strides 2, 2, 4, 8, 16, 16, 32 and 32."""
-    return _stages(kit, STAGES)
+    return _stages(factory, STAGES)
 
 
-def mobilenet_v3_short(kit: Kit) -> Stages:
+def mobilenet_v3_short(factory: LayerFactory) -> Stages:
     """Return the same without its last two blocks.
 
     They hold over half of the weights and are tuned to ImageNet's objects. Scenes are recognised
     at least as well without them.
     """
-    return _stages(kit, (*STAGES[:-1], STAGES[-1][:1]))
+    return _stages(factory, (*STAGES[:-1], STAGES[-1][:1]))
 
 
-def _stages(kit: Kit, table: Sequence[Sequence[tuple[int, int, int, int, int, str]]]) -> Stages:
-    stages = {"stem": kit.conv("conv_stem", "bn1", 16, 3, 2, HARD)}
+def _stages(
+    factory: LayerFactory, table: Sequence[Sequence[tuple[int, int, int, int, int, str]]]
+) -> Stages:
+    stages = {"stem": factory.conv("conv_stem", "bn1", 16, 3, 2, HARD)}
     channels = 16
     for index, rows in enumerate(table):
         blocks = []
@@ -47,32 +49,42 @@ def _stages(kit: Kit, table: Sequence[Sequence[tuple[int, int, int, int, int, st
             name = f"blocks.{index}.{position}"
             if expanded == channels:
                 body = chain(
-                    kit.conv(f"{name}.conv_dw", f"{name}.bn1", None, kernel, stride, activation),
-                    kit.conv(f"{name}.conv_pw", f"{name}.bn2", out, 1, activation=None),
+                    factory.conv(
+                        f"{name}.conv_dw", f"{name}.bn1", None, kernel, stride, activation
+                    ),
+                    factory.conv(f"{name}.conv_pw", f"{name}.bn2", out, 1, activation=None),
                 )
             else:
-                if kit.expansion < 1:
-                    expanded = round(expanded * kit.expansion / 16) * 16  # Whole vector registers.
+                if factory.expansion < 1:
+                    expanded = (
+                        round(expanded * factory.expansion / 16) * 16
+                    )  # Whole vector registers.
                 body = chain(
-                    kit.conv(f"{name}.conv_pw", f"{name}.bn1", expanded, 1, 1, activation),
-                    kit.conv(f"{name}.conv_dw", f"{name}.bn2", None, kernel, stride, activation),
-                    *([_squeeze_excite(kit, f"{name}.se", expanded, squeezed)] if squeezed else []),
-                    kit.conv(f"{name}.conv_pwl", f"{name}.bn3", out, 1, activation=None),
+                    factory.conv(f"{name}.conv_pw", f"{name}.bn1", expanded, 1, 1, activation),
+                    factory.conv(
+                        f"{name}.conv_dw", f"{name}.bn2", None, kernel, stride, activation
+                    ),
+                    *(
+                        [_squeeze_excite(factory, f"{name}.se", expanded, squeezed)]
+                        if squeezed
+                        else []
+                    ),
+                    factory.conv(f"{name}.conv_pwl", f"{name}.bn3", out, 1, activation=None),
                 )
             blocks.append(residual(body) if stride == 1 and out == channels else body)
             channels = out
         stages[f"stage{index + 1}"] = chain(*blocks)
-    stages["stage7"] = kit.conv("blocks.6.0.conv", "blocks.6.0.bn1", 960, 1, 1, HARD)
+    stages["stage7"] = factory.conv("blocks.6.0.conv", "blocks.6.0.bn1", 960, 1, 1, HARD)
     return stages
 
 
-def _squeeze_excite(kit: Kit, name: str, channels: int, squeezed: int) -> Block:
-    name = kit.prefix + name
+def _squeeze_excite(factory: LayerFactory, name: str, channels: int, squeezed: int) -> Block:
+    name = factory.prefix + name
     gate = chain(
         layers.GlobalAveragePooling2D(keepdims=True),
-        layers.Conv2D(kit.channels(squeezed), 1, activation=RELU, name=f"{name}.conv_reduce"),
+        layers.Conv2D(factory.channels(squeezed), 1, activation=RELU, name=f"{name}.conv_reduce"),
         layers.Conv2D(
-            kit.channels(channels), 1, activation="hard_sigmoid", name=f"{name}.conv_expand"
+            factory.channels(channels), 1, activation="hard_sigmoid", name=f"{name}.conv_expand"
         ),
     )
     multiply = layers.Multiply()

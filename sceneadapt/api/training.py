@@ -1,0 +1,221 @@
+"""Making a model: `train` and `plan_training`."""
+
+import atexit
+import math
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sceneadapt import progress as bars
+from sceneadapt.api.evaluations import report_on
+from sceneadapt.data.copies import record_splits
+from sceneadapt.data.manifests import manifest_rows
+from sceneadapt.data.scenes import VALIDATION
+from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
+from sceneadapt.evaluation.scoring import score
+from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
+from sceneadapt.planning import make_job
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.recipe import Recipe, make_recipe
+from sceneadapt.storage.model_folder import Card
+from sceneadapt.storage.run_folder import RunFolder
+
+RecipeLike = PathLike | Mapping[str, Any] | None
+
+
+@checked
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    recipe: RecipeLike = None,
+    overwrite: bool = False,
+    reuse: bool = False,
+    device: str = "cpu",
+    progress: bool = True,
+    model: str | None = None,
+    effort: str | None = None,
+    seed: int | None = None,
+    init: Model | None = None,
+    pretrained: bool | None = None,
+    weights: PathLike | None = None,
+    groups: PathLike | None = None,
+    bands: Sequence[int] | int | str | None = None,
+    nodata: float | str | None = None,
+    ground_metres: float | str | None = None,
+    size: int | None = None,
+    width: float | None = None,
+    batch_norm: bool | None = None,
+    split: Sequence[float] | str | None = None,
+    frozen_to: str | None = None,
+    views: int | None = None,
+    augment: bool | None = None,
+    balance: bool | None = None,
+    initial_deviation: float | None = None,
+    epochs: int | None = None,
+    steps: int | None = None,
+    validate_every: int | None = None,
+    keep_best: bool | None = None,
+    batch_size: int | None = None,
+    optimizer: str | None = None,
+    learning_rate: Sequence[float] | float | None = None,
+    momentum: float | None = None,
+    weight_decay: float | None = None,
+    schedule: str | None = None,
+    decay_every: int | None = None,
+    label_smoothing: float | None = None,
+    precision: str | None = None,
+    cache_gb: float | None = None,
+    max_accuracy_drop: float | None = None,
+    router: Mapping[str, Any] | None = None,
+) -> Classifier:
+    """Train a model on labelled scenes, calibrate it, and save the run.
+
+    If the same call was stopped before, this one carries on and gives the same model. The options
+    from `model` on are the keys of a recipe, which `docs/training.md` describes. They win over
+    `recipe`, and None leaves a key to the recipe or the data.
+
+    Args:
+        data: A folder of class folders, or a CSV manifest.
+        out: The run folder to make.
+        recipe: A YAML file or a mapping of settings.
+        overwrite: Replace another run in `out`. A finished one stays until the new one finishes.
+        reuse: If `out` holds a finished run of the same data and settings, return that.
+        device: `cpu` or `gpu`. Fine-tuning uses all GPUs, and all workers in `TF_CONFIG`.
+        progress: Show bars on standard error.
+
+    Example:
+        >>> classifier = sceneadapt.train("scenes/", "runs/first", effort="quick")
+    """
+    wanted = _read_recipe(
+        recipe, {key: one for key, one in locals().items() if key in Recipe.model_fields}
+    )
+    require_choice("device", device, DEVICES)
+    run = RunFolder(_own_folder(Path(out), device, reuse))
+    reuse |= (recovered := run.recover())
+    run.require_free(overwrite or reuse)
+    with bars.showing(progress):
+        job = make_job(data, wanted, device)  # Checks and splits the data, and fills in defaults.
+        plan, scenes, identity = job.plan, job.data.scenes, job.identity()
+        published, router_published = map(job.pretrained_weights, (plan, plan.router))
+        with run.locked():
+            run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
+            # The recovered model may itself be what --init now names.
+            if reuse and run.holds(identity.without("init") if recovered else identity, overwrite):
+                return load(run.out, device=device)
+            counts = ", ".join(f"{count:,} {name}" for name, count in job.data.counts.items())
+            bars.remark(f"Training {plan.recipe.model} at {plan.recipe.size} px: {counts}")
+
+            # TensorFlow takes seconds to import, so all that could be checked has been by now.
+            from sceneadapt.complexity.results import write_complexity
+            from sceneadapt.models.saving import write_model
+            from sceneadapt.training.fitting import fit
+            from sceneadapt.training.router import add_router
+            from sceneadapt.training.strategy import get_distribution
+            from sceneadapt.training.tensorboard import scalar_log
+
+            with run.begun(identity, overwrite):
+                distribution = get_distribution(device)
+                earlier = job.init.weights() if job.init else {}
+                with distribution.training(identity):
+                    fitted = fit(plan, scenes, published, earlier, distribution, run)
+                    if plan.router:
+                        levels = {name: e.name for e in plan.frozen.exits for name in e.classes}
+                        by_level = [replace(one, label=levels[one.label]) for one in scenes]
+                        first = fit(
+                            plan.router, by_level, router_published, earlier, distribution, run
+                        )
+                        fitted = add_router(
+                            fitted, first, by_level, plan.router.recipe.seed, device
+                        )
+                    facts = job.provenance() | {"validation_accuracy": fitted.accuracies}
+                    card = Card(
+                        spec=fitted.network.spec, calibration=fitted.calibration, provenance=facts
+                    )
+                    record = record_splits(scenes, job.init.split_record() if job.init else None)
+                    write_model(run.model, fitted.network, card, record)
+                _tell_outcome(card)
+                run.write_records(plan.recipe, manifest_rows(scenes), fitted.history)
+                if job.complexity:
+                    write_complexity(job.complexity, run.complexity)
+                with scalar_log(run.tensorboard) as log:
+                    log(
+                        0,
+                        {
+                            f"calibrated validation accuracy/{key}": one
+                            for key, one in fitted.accuracies.items()
+                        },
+                    )
+                # On the validation split, so that the test split stays unseen.
+                classifier, reading = load(run.model, device=device), Reading()
+                scores = score(classifier, job.data.split(VALIDATION), reading, VALIDATION)
+                report_on(classifier, scores, reading, run.report)
+                if fitted.divergence:
+                    raise TrainingError(
+                        f"{fitted.divergence} The last good weights are in {run.abandon()}, which "
+                        "every verb takes as a model, and so does --init."
+                    )
+                run.finish()
+            return load(run.out, device=device)
+
+
+@checked
+def plan_training(
+    data: PathLike, *, recipe: RecipeLike = None, progress: bool = True, **settings: Any
+) -> dict[str, Any]:
+    """Say what `train` would do with the same settings, without training or writing anything.
+
+    Returns:
+        The `recipe` with its defaults filled in, the `images` in each split, the `schedule` and
+        a routed model's `router_schedule`. A schedule is None if nothing is fine-tuned. Otherwise
+        it has `steps`, `epochs`, `validations`, and under `learning_rates`, for each peak rate,
+        the rate at the last step before each validation.
+
+    Example:
+        >>> sceneadapt.plan_training("scenes/", effort="best")["schedule"]["steps"]
+    """
+    with bars.showing(progress):
+        return make_job(data, _read_recipe(recipe, settings), "cpu").describe()
+
+
+def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:
+    init = settings.get("init")
+    return make_recipe(
+        recipe, **settings | {"init": init.path if isinstance(init, Classifier) else init}
+    )
+
+
+def _tell_outcome(card: Card) -> None:
+    accuracies, budget = card.provenance["validation_accuracy"], card.calibration.max_accuracy_drop
+    bars.remark(
+        "Validation accuracy: " + ", ".join(f"{one:.2%} {key}" for key, one in accuracies.items())
+    )
+    if card.spec.exits_by_confidence and budget and card.calibration.threshold() > 1:
+        warn(
+            f"Early exit is off: a budget of {budget:g} points needs "
+            f"{math.ceil(100 / budget) - 1:,} validation images. Add some, or raise "
+            "--max-accuracy-drop."
+        )
+
+
+def _own_folder(out: Path, device: str, reuse: bool) -> Path:
+    """Return `out`, or for a worker that is not the chief, a folder that ends with its process."""
+    if not os.environ.get("TF_CONFIG"):
+        return out
+    from sceneadapt.training.strategy import get_distribution
+
+    distribution = get_distribution(
+        device
+    )  # Before anything can fail, so that the others hear of it.
+    if reuse and distribution.workers > 1:
+        raise SettingError("--reuse needs one worker: only the chief sees what is finished.")
+    if distribution.chief:
+        return out
+    folder = tempfile.mkdtemp(prefix="sceneadapt-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

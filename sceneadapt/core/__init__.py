@@ -1,1 +1,0 @@
-"""Values and files that every other part shares."""

@@ -1,0 +1,157 @@
+"""A trained model on this machine: `load` and `Classifier`."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sceneadapt.data.scenes import Scene
+from sceneadapt.errors import require_choice
+from sceneadapt.inference.predictor import Predictor, answer_scenes, checked_chunks, chunk_size
+from sceneadapt.inference.runtime import load_segments
+from sceneadapt.parallel import in_parallel
+from sceneadapt.policy.chain import Answers, Segments, run_chain
+from sceneadapt.policy.stopping import Policy
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.predictions import Predictions
+from sceneadapt.storage.model_folder import ModelFolder, open_folder
+from sceneadapt.storage.run_folder import History, read_history
+
+if TYPE_CHECKING:
+    import keras
+
+    from sceneadapt.models.assembly import Network
+
+DEVICES = ("cpu", "gpu")
+_POLICY_OPTIONS = ("max_accuracy_drop", "early_exit")
+
+
+class Classifier(Predictor):
+    """A trained model, as `train` and `load` return it.
+
+    Threads and forked processes may share one. It pickles as the path of its folder.
+
+    Attributes:
+        path: The model folder.
+        spec: The model's description: its input, its exits and its classes.
+        classes: The class names, in the order of predicted probabilities.
+        provenance: How it was made, with each candidate's `validation_accuracy`.
+        policy: Decides which exit answers.
+    """
+
+    def __init__(
+        self, folder: ModelFolder, policy: Policy | None = None, device: str = "cpu"
+    ) -> None:
+        require_choice("device", device, DEVICES)
+        card = folder.card
+        self.folder, self.device = folder, device
+        self.path: Path = folder.path
+        self.spec, self.classes, self.provenance = card.spec, card.spec.classes, card.provenance
+        self.policy = policy or Policy(card.spec, card.calibration)
+        self._compiled: dict[int, Segments] = {}  # By process: a forked child compiles its own.
+
+    @property
+    def history(self) -> History:
+        """The rows of its run's `history.csv`; none if the model folder was copied alone."""
+        return read_history(self.path)
+
+    @functools.cached_property
+    def model(self) -> "keras.Model":
+        """The trained `keras.Model`, from pixels to calibrated probabilities.
+
+        It is the caller's own copy: changing it does not change what `predict` answers.
+        """
+        return self.network().model
+
+    def costs(self) -> dict[str, int]:
+        """Return the trainable `parameters` and the `multiply_adds` through every exit, leaving out
+        a router. This imports TensorFlow."""
+        from sceneadapt.models.costs import spec_costs
+
+        return spec_costs(self.spec)
+
+    def network(self) -> "Network":
+        """Assemble the stored network anew. This imports TensorFlow."""
+        from sceneadapt.models.saving import read_network
+
+        return read_network(self.folder)
+
+    @property
+    def segments(self) -> Segments:
+        """The model's parts, ready to run on its device."""
+        if os.getpid() not in self._compiled:
+            self._compiled[os.getpid()] = self._compile()
+        return self._compiled[os.getpid()]
+
+    def _compile(self) -> Segments:
+        if self.device == "cpu":
+            return load_segments(self.folder)
+        from sceneadapt.models.devices import keras_runner, require_device
+
+        require_device(self.device)
+        return {
+            name: keras_runner(one, self.device) for name, one in self.network().segments().items()
+        }
+
+    def run(self, pixels: np.ndarray, sent_to: np.ndarray | None = None) -> Answers:
+        """Return what `run_chain` does for a batch from `read_batch`."""
+        return run_chain(self.policy, self.segments, pixels, sent_to)
+
+    def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
+        model, reading, spec = as_classifier(self, options), Reading.of(options), self.spec
+        chunks = checked_chunks(scenes, spec.input, reading, chunk_size(spec.input))
+        return in_parallel(lambda chunk: answer_scenes(spec, chunk, reading, model.run), chunks)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Classifier, (self.folder, self.policy, self.device)
+
+    def __repr__(self) -> str:
+        exits = ", ".join(f"{exit.name} at {exit.scale} px" for exit in self.spec.exits)
+        return f"<Classifier {self.spec.name}: {len(self.classes)} classes; {exits}>"
+
+
+Model = Classifier | PathLike
+
+
+@checked
+def load(
+    model: PathLike,
+    *,
+    max_accuracy_drop: float | None = None,
+    early_exit: bool = True,
+    device: str = "cpu",
+) -> Classifier:
+    """Load a run folder or a model folder. On a CPU this does not import TensorFlow.
+
+    Args:
+        model: The folder.
+        max_accuracy_drop: The points of accuracy that early exits may be expected to cost. None
+            keeps the budget that it was trained with.
+        early_exit: False gives every image the fullest look.
+        device: `cpu` or `gpu`.
+
+    Example:
+        >>> classifier = sceneadapt.load("runs/first", max_accuracy_drop=1)
+    """
+    return as_classifier(model, locals())
+
+
+def as_classifier(model: Model, options: Mapping[str, Any]) -> Classifier:
+    """Return a model at the device and the policy that a public function's arguments ask for.
+
+    An option of None keeps a classifier's own. Nothing is loaded again unless the device changes.
+    """
+    given = model if isinstance(model, Classifier) else Classifier(open_folder(model))
+    changes = {name: options[name] for name in _POLICY_OPTIONS if options.get(name) is not None}
+    other = Classifier(
+        given.folder, replace(given.policy, **changes), options.get("device") or given.device
+    )
+    if other.device == given.device:
+        other._compiled = given._compiled
+    _ = other.segments  # Now, so that damage shows here and the folder may change afterwards.
+    return other

@@ -1,0 +1,172 @@
+"""A model that TF Serving runs, over REST: `connect` and `Client`."""
+
+import base64
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sceneadapt.data.decoding import JPEG_START, PNG_START, decode
+from sceneadapt.data.reader import AS_TRAINED
+from sceneadapt.data.scenes import Scene
+from sceneadapt.errors import ServerError, SettingError
+from sceneadapt.inference.predictor import Predictor, answer_scenes, checked_chunks, collect
+from sceneadapt.inference.signatures import (
+    ANYTHING,
+    IMAGE_BYTES,
+    SERVER_BATCH,
+    SIGNATURES,
+    read_answers,
+    with_source_bands,
+)
+from sceneadapt.parallel import core_count, in_parallel
+from sceneadapt.policy.chain import Answers
+from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.inputs import Reading
+from sceneadapt.spec.model import PIXELS, Spec
+from sceneadapt.spec.predictions import Predictions, joined
+
+_ADDRESS = re.compile(
+    r"(https?://[^/\s@]+(?:/[^\s?#]*)?/v1/models/[^/:\s]+(?:/(?:versions|labels)/[^/:\s]+)?)"
+    r"(?::predict|/)?"
+)
+_MOST_FILE_BYTES = 2**20  # Past this, an image's pixels at the model's size are less to send.
+
+
+@checked
+def connect(address: str, *, timeout: float = 60) -> "Client":
+    """Return a client with a classifier's `predict` and `stream`. It never imports TensorFlow.
+
+    Args:
+        address: Of an exported model. It may end in `/versions/N`.
+        timeout: The seconds to wait for a connection, and then for each answer.
+
+    Example:
+        >>> client = sceneadapt.connect("http://localhost:8501/v1/models/scenes")
+        >>> client.predict("new_images/").labels
+    """
+    return Client(address, timeout)
+
+
+class Client(Predictor):
+    """One model at a TF Serving address. Threads may share it."""
+
+    def __init__(self, address: str, timeout: float) -> None:
+        if not (found := _ADDRESS.fullmatch(address.strip())):
+            raise SettingError(
+                f"{address} is not the address of a served model. Give all of it, such as "
+                "http://localhost:8501/v1/models/scenes."
+            )
+        if not 0 < timeout <= 86_400:
+            raise SettingError(f"--timeout is {timeout}. Give seconds, from above 0 to a day.")
+        self.address, self._timeout = found[1], timeout
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names of the version that is being served now."""
+        return self._spec().classes
+
+    def __repr__(self) -> str:
+        return f"<Client of {self.address}>"
+
+    def _spec(self) -> Spec:
+        """Ask for the description of the model that is being served now."""
+        try:
+            return Spec.model_validate_json(self._ask(ANYTHING, [0])[0])
+        except (ValueError, LookupError, TypeError) as error:
+            raise ServerError(
+                f"{self.address} is not a model that this sceneadapt can read. Give the address "
+                "of a `sceneadapt export`, and upgrade sceneadapt if a newer one made it."
+            ) from error
+
+    def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
+        if options["max_accuracy_drop"] is not None or options["early_exit"] is False:
+            raise SettingError(
+                "A served model's budget is fixed. Give --max-accuracy-drop or --no-early-exit to "
+                "`sceneadapt export` instead."
+            )
+        spec, reading = self._spec(), Reading.of(options)
+        chunks = checked_chunks(scenes, spec.input, reading, SERVER_BATCH)
+        return in_parallel(lambda chunk: self._answer_chunk(spec, chunk, reading), chunks)
+
+    def _answer_chunk(self, spec: Spec, scenes: Sequence[Scene], reading: Reading) -> Predictions:
+        sendable = scenes if reading == AS_TRAINED and spec.input.takes_pictures else ()
+        files = {row: data for row, one in enumerate(sendable) if (data := _sendable(one))}
+        encoded = [{"b64": base64.b64encode(data).decode()} for data in files.values()]
+        sent = collect(
+            spec, scenes, list(files), self._run(spec, IMAGE_BYTES, encoded) if files else None
+        )
+        # The rest, and any that the server did not classify: here they get an answer or a reason.
+        left = np.flatnonzero(sent.exit_indices < 0)
+
+        def run(pixels: np.ndarray) -> Answers:
+            return self._run(spec, PIXELS, with_source_bands(pixels, spec.input).tolist())
+
+        rows = np.arange(len(scenes))
+        rows[left] = len(scenes) + np.arange(len(left))
+        rest = answer_scenes(spec, [scenes[row] for row in left.tolist()], reading, run)
+        return joined([sent, rest]).take(rows.tolist())
+
+    def _run(self, spec: Spec, name: str, values: list[Any]) -> Answers:
+        with suppress(ValueError, LookupError, TypeError):
+            if len((answers := read_answers(spec, self._ask(name, values))).exits) == len(values):
+                return answers
+        raise ServerError(
+            f"The answers from {self.address} do not fit the model that it described. If a new "
+            "version has just been loaded, try again, or end the address with /versions/N."
+        )
+
+    def _ask(self, name: str, values: list[Any]) -> Any:
+        """Return the outputs, in columns, of the signature whose input has this name."""
+        import urllib3  # Local predictions need no HTTP modules.
+
+        body = {"signature_name": SIGNATURES[name], "inputs": {name: values}}
+        try:
+            response = _pool(self.address, os.getpid()).request(
+                "POST", f"{self.address}:predict", json=body, timeout=self._timeout, retries=False
+            )
+        except urllib3.exceptions.ReadTimeoutError as error:
+            raise ServerError(
+                f"{self.address} was silent for {self._timeout:g} s. Raise --timeout if it is busy."
+            ) from error
+        except urllib3.exceptions.HTTPError as error:
+            raise ServerError(
+                f"{self.address} gave no answer ({error.__cause__ or error}). Check that this is "
+                "TF Serving's REST port."
+            ) from error
+        if response.status != 200:
+            said = response.reason
+            with suppress(ValueError, LookupError, TypeError):
+                said = response.json()["error"]
+            raise ServerError(f"{self.address} answered {response.status}: {said}")
+        return response.json()["outputs"]
+
+
+@functools.lru_cache(16)
+def _pool(address: str, process: int) -> Any:
+    """Return a process's connections to a server, through the environment's proxy if it has one."""
+    from urllib.request import getproxies, proxy_bypass
+
+    import urllib3
+
+    url = urllib3.util.parse_url(address)
+    proxy = not proxy_bypass(url.netloc or "") and getproxies().get(url.scheme or "")
+    return urllib3.ProxyManager(proxy) if proxy else urllib3.PoolManager(maxsize=core_count())
+
+
+def _sendable(scene: Scene) -> bytes:
+    """Return a scene's bytes if the server would decode them just as `predict` does."""
+    data = scene.content if isinstance(scene.content, bytes) else b""
+    with suppress(OSError, ValueError):  # Reading its pixels names any error.
+        if scene.path and os.path.getsize(scene.path) <= _MOST_FILE_BYTES:
+            data = Path(scene.path).read_bytes()
+        # The graph finds an orientation only at the start of a JPEG, and paints over lost data.
+        if data.startswith(JPEG_START) and data.find(b"Exif\0\0") < 512:
+            decode(Scene(content=data), needed=1)
+            return data
+    return data if data.startswith(PNG_START) and b"eXIf" not in data else b""

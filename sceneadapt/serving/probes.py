@@ -1,0 +1,102 @@
+"""Holding an export to the answers of `predict`, on synthetic images that reach every exit."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from sceneadapt.data import synthetic
+from sceneadapt.errors import ExportError
+from sceneadapt.inference.classifier import Classifier
+from sceneadapt.models.assembly import Network
+from sceneadapt.policy.chain import Answers
+from sceneadapt.spec.inputs import InputSpec
+
+_TOLERANCE = 2e-3
+_SCENES = 24
+_MOST_NUDGES = 60
+_NUDGE = 0.04  # Of a band's deviation.
+
+
+def probe_images(network: Network, classifier: Classifier) -> np.ndarray:
+    """Return images as the model takes them, among which every exit answers at least one.
+
+    An exit that the budget turns off answers none, and nor does one that the search misses.
+    """
+    spec, threshold = network.spec, classifier.policy.thresholds[:-1]
+    scenes = _draw(spec.input)
+    last = len(spec.exits) - 1
+    possible = set(range(last + 1))
+    for index, bar in enumerate(threshold):
+        if bar >= 1 and not spec.router:
+            possible.discard(index)
+        elif bar < 1 / len(spec.classes) and not spec.router:
+            possible -= set(range(index + 1, last + 1))
+    exits, probabilities = classifier.run(scenes)
+    surest = scenes[probabilities.max(axis=1).argmax()]
+    missing = sorted(possible - set(exits.tolist()))
+    return np.stack([*scenes, *(_steer(network, classifier, surest, index) for index in missing)])
+
+
+def _draw(input_spec: InputSpec) -> np.ndarray:
+    random, labels = np.random.default_rng(0), list(synthetic.SCENES)
+    scenes = np.stack(
+        [synthetic.draw(labels[n % len(labels)], random, input_spec.size) for n in range(_SCENES)]
+    )[..., np.arange(len(input_spec.bands)) % 3]
+    if input_spec.dtype == "uint8":
+        return scenes
+    return _stored(
+        (scenes - scenes.mean()) / scenes.std() * input_spec.deviation + input_spec.mean, input_spec
+    )
+
+
+def _stored(values: np.ndarray, input_spec: InputSpec) -> np.ndarray:
+    """Return values that the model's training files could have held."""
+    values = np.clip(values, *input_spec.value_range)
+    return (np.rint(values) if "int" in input_spec.dtype else values).astype(input_spec.array_dtype)
+
+
+def _steer(network: Network, classifier: Classifier, image: np.ndarray, index: int) -> np.ndarray:
+    """Follow the gradient of an image until this exit answers it."""
+    spec, values = network.spec, image[None].astype(np.float32)
+    for nudge in np.linspace(_NUDGE, _NUDGE / 4, _MOST_NUDGES):
+        given = tf.constant(values)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(given)
+            if network.router:
+                aim = tf.math.log(network.router.model(given)[0, index] + 1e-30)
+            else:
+                outputs = network.model(given)
+                sure = [_log_odds(outputs[name][0]) for name in spec.exit_names[: index + 1]]
+                bars = [
+                    math.log(one / (1 - one))
+                    for one in np.clip(classifier.policy.thresholds, 1e-9, 1 - 1e-9)
+                ]
+                aim = -sum(
+                    tf.nn.relu(one - bar + 1) for one, bar in zip(sure[:-1], bars, strict=False)
+                )
+                aim -= tf.nn.relu(bars[index] + 1 - sure[-1]) * (index < len(spec.exits) - 1)
+        step = np.sign(tape.gradient(aim, given)) * nudge * np.array(spec.input.deviation)
+        values = np.clip(values + step, *spec.input.value_range).astype(np.float32)
+        if classifier.run(_stored(values, spec.input)).exits[0] == index:
+            break
+    return _stored(values, spec.input)[0]
+
+
+def _log_odds(probabilities: tf.Tensor) -> tf.Tensor:
+    # From the other classes' sum, since a confidence rounds to exactly 1 and then has no gradient.
+    ranked = tf.sort(probabilities)
+    return tf.math.log(ranked[-1]) - tf.math.log(tf.reduce_sum(ranked[:-1]) + 1e-30)
+
+
+def require_same(what: str, found: Answers, expected: Answers) -> None:
+    """Raise `ExportError` unless an export's answers are the expected ones."""
+    same = (abs(found.probabilities - expected.probabilities).max(axis=1) <= _TOLERANCE) & (
+        found.exits == expected.exits
+    )
+    # Rounding may tip one image that lies on a threshold, but that excuses no exit altogether.
+    if (differing := int((~same).sum())) > 1 or set(expected.exits[same]) != set(expected.exits):
+        raise ExportError(
+            f"{what} differs from predict on {differing} of {len(same)} check images, so it was "
+            "not published. Please report this with your TensorFlow and Keras versions."
+        )

@@ -1,0 +1,1 @@
+"""Values that describe a model, its input, its training and its answers."""

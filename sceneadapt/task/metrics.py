@@ -1,0 +1,226 @@
+"""Scores for predictions whose true classes are known."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sceneadapt.spec.predictions import Predictions
+from sceneadapt.task.loss import is_right
+from sceneadapt.text import table
+
+if TYPE_CHECKING:
+    from sceneadapt.data.scenes import Scene
+
+CALIBRATION_BINS = 15
+_Z = 1.959964  # Of a 95% interval.
+
+
+def wilson_interval(right: int, total: int) -> tuple[float, float]:
+    """Return the 95% Wilson interval for a proportion."""
+    centre = right + _Z**2 / 2
+    half = _Z * math.sqrt(right * (total - right) / total + _Z**2 / 4)
+    return max(0.0, (centre - half) / (total + _Z**2)), min(1.0, (centre + half) / (total + _Z**2))
+
+
+def _kappa(confusion: np.ndarray) -> float:
+    shares = confusion / confusion.sum()
+    chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
+    return float(np.trace(shares) - chance) / (1 - chance) if chance < 1 else 0.0
+
+
+def _by_class(confusion: np.ndarray) -> dict[int, dict[str, Any]]:
+    counts = np.diag(confusion).tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
+    return {
+        index: {
+            "images": true,
+            "precision": right / max(answered, 1),
+            "recall": right / max(true, 1),
+            "f1": 2 * right / (true + answered),
+        }
+        for index, (right, true, answered) in enumerate(zip(*counts, strict=True))
+        if true + answered
+    }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """Predictions beside the truth. Every score is a fraction.
+
+    Attributes:
+        predictions: The model's answers.
+        truth: Int `[images]`, each image's place in `predictions.classes`.
+        scenes: The images.
+        split: The split that was evaluated.
+        left_out: How many images were passed over because the model had learned from them.
+        router_accuracy: For a routed model, how often the router picked the right exit.
+        right_if_routed_truly: For a routed model, bool `[images]`: whether each answer would be
+            right at the exit that knows its true class. No real prediction can do that.
+    """
+
+    predictions: Predictions
+    truth: np.ndarray
+    scenes: Sequence["Scene"] = ()
+    split: str = "all"
+    left_out: int = 0
+    router_accuracy: float | None = None
+    right_if_routed_truly: np.ndarray | None = None
+
+    @property
+    def true_label_accuracy(self) -> float | None:
+        """The share of `right_if_routed_truly`."""
+        return (
+            None if self.right_if_routed_truly is None else float(self.right_if_routed_truly.mean())
+        )
+
+    @property
+    def images(self) -> int:
+        """How many images were scored."""
+        return len(self.truth)
+
+    @property
+    def right(self) -> np.ndarray:
+        """Bool `[images]`: whether each answer is right."""
+        return is_right(self.predictions.probabilities, self.truth)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of right answers."""
+        return float(self.right.mean())
+
+    @property
+    def accuracy_interval(self) -> tuple[float, float]:
+        """The 95% interval of the accuracy."""
+        return wilson_interval(int(self.right.sum()), self.images)
+
+    @property
+    def confusion(self) -> np.ndarray:
+        """Int `[true class, predicted class]` counts."""
+        count = len(self.predictions.classes)
+        cells = self.truth * count + self.predictions.label_indices
+        return np.bincount(cells, minlength=count**2).reshape(count, count)
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's kappa; 0 where chance alone would agree on every image."""
+        return _kappa(self.confusion)
+
+    @property
+    def classes(self) -> dict[str, dict[str, Any]]:
+        """`images`, `precision`, `recall` and `f1` of each class that occurs or was answered."""
+        return {self.predictions.classes[i]: one for i, one in _by_class(self.confusion).items()}
+
+    def _macro(self, score: str) -> float:
+        return float(np.mean([scores[score] for scores in self.classes.values()]))
+
+    @property
+    def macro_precision(self) -> float:
+        """The mean of the classes' precisions."""
+        return self._macro("precision")
+
+    @property
+    def macro_recall(self) -> float:
+        """The mean of the classes' recalls."""
+        return self._macro("recall")
+
+    @property
+    def macro_f1(self) -> float:
+        """The mean of the classes' F1 scores."""
+        return self._macro("f1")
+
+    @property
+    def reliability(self) -> np.ndarray:
+        """`[bins, 3]`: the count, mean confidence and accuracy of each confidence bin in use."""
+        confidences = self.predictions.confidences
+        bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+        members = [bins == one for one in np.unique(bins)]
+        right = self.right
+        return np.array([(m.sum(), confidences[m].mean(), right[m].mean()) for m in members])
+
+    @property
+    def calibration_error(self) -> float:
+        """The expected gap between confidence and accuracy."""
+        counts, confidence, accuracy = self.reliability.T
+        return float(counts @ abs(confidence - accuracy) / self.images)
+
+    def intervals(self, rounds: int = 200) -> dict[str, tuple[float, float]]:
+        """Return 95% intervals of `kappa` and `macro_f1`, by resampling the images."""
+        random, confusion = np.random.default_rng(0), self.confusion
+        true, said = np.nonzero(confusion)
+        draws = random.multinomial(self.images, confusion[true, said] / self.images, rounds)
+        scores = []
+        for counts in draws:
+            confusion[true, said] = counts
+            scores.append(
+                (_kappa(confusion), np.mean([one["f1"] for one in _by_class(confusion).values()]))
+            )
+        low, high = np.percentile(scores, (2.5, 97.5), axis=0).tolist()
+        return dict(zip(("kappa", "macro_f1"), zip(low, high, strict=True), strict=True))
+
+    def _by_exit(self) -> dict[str, np.ndarray]:
+        names, indices, right = (
+            self.predictions.exit_names,
+            self.predictions.exit_indices,
+            self.right,
+        )
+        return {name: right[indices == index] for index, name in enumerate(names)}
+
+    @property
+    def exits(self) -> dict[str, float]:
+        """The share of the images that each exit answered."""
+        return {name: len(right) / self.images for name, right in self._by_exit().items()}
+
+    @property
+    def exit_accuracy(self) -> dict[str, float | None]:
+        """Each exit's accuracy on the images that it answered, or None if there were none."""
+        return {
+            n: float(right.mean()) if len(right) else None for n, right in self._by_exit().items()
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return every score, as `evaluate --json` prints them."""
+        names = (
+            *("images", "split", "left_out", "accuracy", "accuracy_interval", "kappa"),
+            *("macro_precision", "macro_recall", "macro_f1", "calibration_error"),
+            *("exits", "exit_accuracy", "classes"),
+            *(
+                ()
+                if self.true_label_accuracy is None
+                else ("router_accuracy", "true_label_accuracy")
+            ),
+        )
+        confusion = {"classes": self.predictions.classes, "counts": self.confusion.tolist()}
+        return {name: getattr(self, name) for name in names} | {"confusion": confusion}
+
+    def headline(self) -> str:
+        """Return the overall scores and the exits' as text."""
+        low, high = self.accuracy_interval
+        lines = [
+            f"Accuracy {self.accuracy:.2%} (95% interval {low:.2%} to {high:.2%}) "
+            f"on {self.images:,} images (split: {self.split})",
+            f"Kappa {self.kappa:.3f}, macro precision {self.macro_precision:.3f}, "
+            f"recall {self.macro_recall:.3f}, F1 {self.macro_f1:.3f}, "
+            f"calibration error {self.calibration_error:.3f}",
+        ]
+        if self.true_label_accuracy is not None:
+            lines.append(
+                f"The router is right on {self.router_accuracy:.2%}. "
+                f"Routed by the true label instead, accuracy is {self.true_label_accuracy:.2%}"
+            )
+        if self.left_out:
+            lines.append(f"Left out {self.left_out:,} images that the model had learned from")
+        exits = [(name, share, self.exit_accuracy[name]) for name, share in self.exits.items()]
+        return "\n".join([*lines, "", table(("exit", "share", "accuracy"), exits)])
+
+    def __repr__(self) -> str:
+        classes = [(name, *scores.values()) for name, scores in self.classes.items()]
+        parts = [self.headline(), table(("class", "images", "precision", "recall", "f1"), classes)]
+        mistakes = self.confusion * (1 - np.eye(len(self.predictions.classes), dtype=int))
+        names = self.predictions.classes
+        worst = sorted(np.argwhere(mistakes).tolist(), key=lambda cell: -mistakes[*cell])[:5]
+        if worst:
+            rows = [(names[true], names[said], int(mistakes[true, said])) for true, said in worst]
+            parts.append(table(("most confused", "taken for", "images"), rows))
+        return "\n\n".join(parts)

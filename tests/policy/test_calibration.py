@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from sceneadapt.policy.calibration import calibrate_exits
+from sceneadapt.task.loss import blend_weights
+
+
+def test_the_temperature_that_made_the_labels_is_recovered_and_noise_is_dropped():
+    random = np.random.default_rng(0)
+    logits, noise = random.normal(0, 3, (2, 5000, 4))
+    truth = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    assert blend_weights([7 * logits, noise], truth) == pytest.approx([1 / 7, 0], abs=0.012)
+
+
+def test_a_few_right_answers_do_not_make_certainty():
+    truth = np.arange(8) % 2
+    logits = 50 * np.eye(2)[truth]
+    assert softmax(logits * blend_weights([logits], truth), axis=1).max() == pytest.approx(
+        0.9, abs=0.01
+    )
+
+
+def test_only_wrong_early_answers_that_could_be_given_count_as_harms():
+    low = np.array([[0.3, 0.7], [0.95, 0.05], [0.6, 0.4], [0.1, 0.9]])
+    middle = np.array([[0.9, 0.1], [0.2, 0.8], [0.15, 0.85], [0.1, 0.9]])
+    high = np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
+    found = calibrate_exits([low, middle, high], np.zeros(4, int), 0.5)
+    assert found.floors == pytest.approx((0.6, 0.9), abs=1e-4)
+    assert found.harms == pytest.approx((0.7,), abs=1e-4)  # The 0.85 is below its exit's floor.
+
+
+@pytest.mark.parametrize("images", [60, 150, 1000])
+def test_the_mean_loss_on_new_images_stays_within_the_budget(images):
+    random = np.random.default_rng(images)
+
+    def draw(count):
+        return [softmax(random.normal((gap, 0, 0), 1, (count, 3)), axis=1) for gap in (1.5, 2, 4)]
+
+    new = draw(40_000)
+    confidence, right = (
+        np.array([f(p) for p in new]) for f in (lambda p: p.max(1), lambda p: p.argmax(1) == 0)
+    )
+    confidence[-1] = np.inf
+    losses = []
+    for _ in range(150):
+        threshold = calibrate_exits(draw(images), np.zeros(images, int), 2).threshold()
+        answered = right[(confidence > threshold).argmax(axis=0), np.arange(right.shape[1])]
+        losses.append(right[-1].mean() - answered.mean())
+    assert 0.005 < np.mean(losses) <= 0.02
