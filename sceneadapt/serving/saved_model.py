@@ -49,8 +49,8 @@ def write_saved_model(network: Network, policy: Policy, path: Path) -> None:
         return classify(*decode_batch(image_bytes, input_spec), tf.size(image_bytes))
 
     def serve_pixels(pixels: tf.Tensor) -> Tensors:
-        count = tf.shape(input_spec)[0]
-        return classify(*conform_batch(pixels, spec.input), tf.range(count), count)
+        count = tf.shape(pixels)[0]
+        return classify(*conform_batch(pixels, input_spec), tf.range(count), count)
 
     def serve_spec(anything: tf.Tensor) -> Tensors:
         # Once for each row of its input, since a server may batch even these requests.

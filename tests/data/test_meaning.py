@@ -9,7 +9,7 @@ import rasterio
 from PIL import Image
 
 import sceneadapt
-from sceneadapt.data import images
+from sceneadapt.data import reader
 from sceneadapt.data.inputs import list_images
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import ImageError
@@ -42,7 +42,7 @@ def write(geotiff, tmp_path):
 
 
 def pixel(image, input_spec, **reading):
-    return images.read_image(*list_images(image), input_spec, Reading(**reading))[0, 0].tolist()
+    return reader.read_image(*list_images(image), input_spec, Reading(**reading))[0, 0].tolist()
 
 
 @pytest.mark.parametrize(
@@ -90,15 +90,15 @@ def test_a_palette_raster_s_mask_counts(geotiff, tmp_path):
     with rasterio.open(path, "r+") as raster:
         raster.write_colormap(1, {1: (9, 99, 9, 255)})
         raster.write_mask(np.arange(64).reshape(8, 8) > 40)
-    assert images.read_batch(list_images(path), PICTURES, Reading()).empty == [0]
+    assert reader.read_batch(list_images(path), PICTURES, Reading()).empty == [0]
 
 
 def test_a_large_scene_in_strips_reads_as_it_does_whole(monkeypatch):
     values = np.random.default_rng(0).integers(1, 3000, (100, 90, 3)).astype("uint16")
     values[:30, :40] = 0
-    whole = images.read_image(*list_images(values), COUNTS)
-    monkeypatch.setattr(images, "_STRIP_VALUES", 2000)
-    np.testing.assert_allclose(images.read_image(*list_images(values), COUNTS), whole, rtol=1e-4)
+    whole = reader.read_image(*list_images(values), COUNTS)
+    monkeypatch.setattr(reader, "_STRIP_VALUES", 2000)
+    np.testing.assert_allclose(reader.read_image(*list_images(values), COUNTS), whole, rtol=1e-4)
     assert whole[0, 0] == pytest.approx(COUNTS.mean)
 
 
