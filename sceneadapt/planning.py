@@ -12,7 +12,6 @@ from sceneadapt import __version__
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
-from sceneadapt.data.scenes import TRAIN
 from sceneadapt.data.statistics import learn_input_spec, typical_side
 from sceneadapt.errors import listed, warn
 from sceneadapt.spec.catalog import entry_named
@@ -49,12 +48,12 @@ class Job:
 
     def describe(self) -> dict[str, Any]:
         """Return what `plan_training` does."""
-        plan, images = self.plan, self.data.counts
+        plan, images = self.plan, len(self.data.learned)
         return {
             "recipe": plan.recipe.model_dump(mode="json", exclude_none=True),
-            "images": images,
-            "schedule": _describe_schedule(plan, images[TRAIN]),
-            "router_schedule": plan.router and _describe_schedule(plan.router, images[TRAIN]),
+            "images": self.data.counts,
+            "schedule": _describe_schedule(plan, images),
+            "router_schedule": plan.router and _describe_schedule(plan.router, images),
         }
 
     def pretrained_weights(self, plan: Plan | None) -> dict[str, np.ndarray]:
@@ -79,6 +78,7 @@ class Job:
             "seed": recipe.seed,
             "pretrained": record and {"repository": record.repository, "licence": record.licence},
             "images": self.data.counts,
+            "folds": self.data.folds,
         }
 
 
@@ -97,7 +97,7 @@ def make_job(data: PathLike, wanted: Recipe, device: str) -> Job:
     prepared = prepare(data, wanted, init.split_record() if init else None)
     if init_spec:
         prepared = replace(prepared, classes=_in_earlier_order(prepared.classes, init_spec.classes))
-    train = prepared.split(TRAIN)
+    train, wanted = prepared.learned, wanted.filled(folds=prepared.folds)
     size = choose_size(wanted, typical_side(prepared.survey))
     input_spec = learn_input_spec(
         prepared.survey, train, size, wanted, init_spec.input if init_spec else None

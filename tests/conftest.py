@@ -65,6 +65,7 @@ def trained(scenes, groups, fetch, tmp_path_factory):
                 "size": 48,
                 "epochs": 8,
                 "views": 2,
+                "folds": 1,
                 "max_accuracy_drop": 2,
                 "progress": False,
             }
@@ -72,7 +73,7 @@ def trained(scenes, groups, fetch, tmp_path_factory):
                 made[name] = sceneadapt.train(
                     scenes, tmp_path_factory.mktemp("runs") / name, **settings
                 )
-            assert [exit.expansion for exit in made[name].spec.exits] == [0.6, 0.6, 1]
+            assert [exit.expansion for exit in made[name].spec.exits] == [0.6, 1]
             assert (
                 made[name].spec.shared_to == "stage4"
             )  # Fine-tuning was kept, so they have own stages.
@@ -142,7 +143,8 @@ def run_script():
         line = [sys.executable, "-c", driver, *paths]
         rows = subprocess.check_output(line, cwd=folder, encoding="utf-8").splitlines()
         labels, confidences, exits = zip(*(row.rsplit(" ", 2) for row in rows), strict=True)
-        return list(labels), list(map(float, confidences)), list(exits)
+        labels = ["" if label in ("(unknown)", "(empty)") else label for label in labels]
+        return labels, list(map(float, confidences)), list(exits)
 
     return call
 

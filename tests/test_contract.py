@@ -4,13 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import sceneadapt
 from sceneadapt.data import reader
 from sceneadapt.data.inputs import list_images
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.models.devices import keras_runner
-from sceneadapt.policy.chain import run_chain
+from sceneadapt.policy.chain import run_chain, with_novelty
 from sceneadapt.serving.sessions import serve
 
 KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny", "thinned"]
@@ -32,12 +33,38 @@ def held_out(classifier):
 
 
 @pytest.fixture(scope="module")
-def found(classifier, held_out):
-    return classifier.predict([scene.path for scene in held_out])
+def strangers(tmp_path_factory):
+    """Flat colours, among them that of the synthetic water, and noise."""
+    folder, random = tmp_path_factory.mktemp("strangers"), np.random.default_rng(0)
+    images = [np.full((32, 32, 3), one) for one in ((45, 85, 110), (128,) * 3, (200, 30, 30))]
+    images += [random.integers(0, 256, (32, 32, bands)).repeat(3 // bands, -1) for bands in (1, 3)]
+    for number, image in enumerate(images):
+        Image.fromarray(image.astype("uint8")).save(folder / f"{number}.png")
+    return sorted(folder.iterdir())
+
+
+@pytest.fixture(scope="module")
+def found(classifier, held_out, strangers):
+    return classifier.predict([*(scene.path for scene in held_out), *strangers])
+
+
+def test_flat_colours_and_noise_are_unknown_and_few_familiar_images_are(found, held_out):
+    assert found.statuses[len(held_out) :] == ["unknown"] * 5
+    assert found.labels[len(held_out) :] == [""] * 5
+    assert all(found.nearest)
+    assert found.statuses[: len(held_out)].count("unknown") <= 6
+
+
+def test_the_share_of_unknown_images_moves_without_retraining(classifier, found):
+    counts = [
+        classifier.predict(found.paths, max_unknown=percent).statuses.count("unknown")
+        for percent in (0, 2, 30)
+    ]
+    assert counts[0] == 0 < counts[1] < counts[2] < 0.6 * len(found)
 
 
 def test_it_learns(found, held_out):
-    assert np.mean([a == b.label for a, b in zip(found.labels, held_out, strict=True)]) > 0.75
+    assert np.mean([a == b.label for a, b in zip(found.labels, held_out, strict=False)]) > 0.75
 
 
 def test_every_row_is_a_distribution_and_several_exits_answer(classifier, found):
@@ -66,7 +93,7 @@ def test_keras_gives_the_answers_of_the_fast_runtime(classifier, found):
     for row, index in enumerate(found.exit_indices):
         exit = spec.exits[index]
         own = outputs[exit.name][row]
-        assert exit.classes[own.argmax()] == found.labels[row]
+        assert exit.classes[own.argmax()] == found.nearest[row]
         if not spec.router:
             np.testing.assert_allclose(own, found.probabilities[row], atol=1e-4)
 
@@ -76,6 +103,7 @@ def test_the_chain_that_a_gpu_would_run_gives_the_same_answers(classifier, found
         name: keras_runner(one, "cpu") for name, one in classifier.network().segments().items()
     }
     pixels = np.stack([read_image(path, classifier.spec.input) for path in found.paths])
+    segments = with_novelty(classifier.spec, segments, classifier.folder.detectors())
     again = run_chain(classifier.policy, segments, pixels)
     np.testing.assert_allclose(again.probabilities, found.probabilities, atol=1e-4)
 
@@ -89,6 +117,9 @@ def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp
     for answers in served.values():
         assert answers["label"].tolist() == found.labels
         assert answers["exit"].tolist() == found.exits
+        assert answers["status"].tolist() == found.statuses
+        assert answers["nearest"].tolist() == found.nearest
+        np.testing.assert_allclose(answers["novelty"], found.novelties, atol=0.01, rtol=0.01)
         np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=1e-4)
         np.testing.assert_allclose(answers["confidence"], found.confidences, atol=1e-4)
 
@@ -105,8 +136,8 @@ def test_a_portable_export_s_own_script_agrees_with_predict(
 
 def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_out):
     evaluation = sceneadapt.evaluate(classifier, scenes, progress=False)
-    assert sorted(evaluation.predictions.paths) == sorted(found.paths)
-    right = sum(a == b.label for a, b in zip(found.labels, held_out, strict=True))
+    assert sorted(evaluation.predictions.paths) == sorted(scene.path for scene in held_out)
+    right = sum(a == b.label for a, b in zip(found.nearest, held_out, strict=False))
     assert evaluation.accuracy == right / len(held_out)
     if classifier.spec.router:
         levels = {name: exit for exit in classifier.spec.exits for name in exit.classes}
@@ -118,7 +149,7 @@ def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_ou
             np.equal(told, [s.label for s in held_out])
         )
         assert evaluation.router_accuracy == pytest.approx(
-            np.mean(np.equal(found.exits, [e.name for e in exits]))
+            np.mean(np.equal(found.exits[: len(exits)], [e.name for e in exits]))
         )
 
 

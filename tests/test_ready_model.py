@@ -1,4 +1,4 @@
-"""The committed model. It is also the standing test that format version 1 opens, so it stays."""
+"""The committed model."""
 
 from pathlib import Path
 
@@ -15,9 +15,9 @@ def ready():
     return sceneadapt.load(READY)
 
 
-def test_it_is_small_and_of_format_version_1(ready):
+def test_it_is_small_and_knows_its_ground(ready):
     assert sum(path.stat().st_size for path in READY.glob("*.*")) < 40e6
-    assert (ready.folder.card.format_version, len(ready.classes)) == (1, 21)
+    assert (ready.spec.input.ground_metres, len(ready.classes)) == (77, 21)
 
 
 def test_today_s_network_computes_what_its_stored_graphs_do(ready):
@@ -31,3 +31,10 @@ def test_it_scores_as_its_card_says(ready, real_data):
     found = sceneadapt.evaluate(ready, real_data / "ucmerced.csv", progress=False)
     assert found.accuracy >= 0.975
     assert f"{found.accuracy:.2%}" in (READY / "README.md").read_text()
+
+
+def test_it_calls_clouds_and_another_sensor_unknown_and_says_so(ready, real_data):
+    for folder in ("resisc45_sample/cloud", "eurosat4k/Residential"):
+        with pytest.warns(sceneadapt.SceneAdaptWarning, match="differs from the training data"):
+            statuses = ready.predict(real_data / folder).statuses
+        assert statuses.count("unknown") >= 0.8 * len(statuses)

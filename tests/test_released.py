@@ -56,6 +56,11 @@ def test_training_starts_from_it_and_keeps_its_split(answers):
     tested = sceneadapt.evaluate(found, "scenes", progress=False)
     assert tested.predictions.paths == answers["run"]["test"]
     assert tested.accuracy > 0.8
+    grey = np.full((32, 32, 3), 128, np.uint8)
+    assert [sceneadapt.predict(one, grey).statuses for one in ("run", found)] == [
+        ["ok"],
+        ["unknown"],
+    ]
 
 
 def test_a_study_log_gives_its_old_scores(answers):

@@ -11,5 +11,5 @@ from sceneadapt.spec.catalog import MODELS
 
 if __name__ == "__main__":
     lines = [f" {json.dumps(name)}: {json.dumps(listed_costs(name))}" for name in MODELS]
-    target = Path(__file__).parents[1] / "sceneadapt" / "core" / "costs.json"
+    target = Path(__file__).parents[1] / "sceneadapt" / "spec" / "costs.json"
     target.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -11,14 +11,13 @@ from sceneadapt.data.inputs import Images
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import SettingError
 from sceneadapt.evaluation.budgets import trade_off
-from sceneadapt.evaluation.scoring import choose_scenes, score
+from sceneadapt.evaluation.scoring import choose_scenes, score, set_others_apart
 from sceneadapt.inference.classifier import Classifier, Model, as_classifier
 from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import PathLike, Reading
 from sceneadapt.spec.predictions import Predictions
 from sceneadapt.storage.outputs import require_free
 from sceneadapt.task.metrics import Evaluation
-from sceneadapt.task.targets import class_indices
 
 
 @checked
@@ -29,6 +28,7 @@ def predict(
     skip_bad: bool = False,
     max_accuracy_drop: float | None = None,
     early_exit: bool | None = None,
+    max_unknown: float | None = None,
     bands: Sequence[int] | None = None,
     value_range: tuple[float, float] | None = None,
     nodata: float | str | None = None,
@@ -56,6 +56,7 @@ def evaluate(
     overwrite: bool = False,
     max_accuracy_drop: float | None = None,
     early_exit: bool | None = None,
+    max_unknown: float | None = None,
     bands: Sequence[int] | None = None,
     value_range: tuple[float, float] | None = None,
     nodata: float | str | None = None,
@@ -66,7 +67,8 @@ def evaluate(
     """Score a model on labelled scenes, whose classes are matched to its own by name.
 
     A `test` score never counts an image that the model learned from, so on the data that it was
-    trained on this uses the run's own test split.
+    trained on this uses the run's own test split. Images of classes that it lacks are scored
+    apart, on whether it calls them unknown.
 
     Args:
         model: A classifier, or its folder.
@@ -89,30 +91,23 @@ def evaluate(
     if report is not None:
         read = chain([data], classifier.path.iterdir(), *(scene.files for scene in scenes))
         require_free(Path(report), overwrite, read)
-    class_indices(scenes, classifier.classes)
+    set_others_apart(scenes, classifier)  # Refuses the wrong data before any of it is read.
     with bars.showing(progress):
         scenes, split, left_out = choose_scenes(
             scenes, split, classifier.folder.split_record(), reading.nodata
         )
         evaluation = score(classifier, scenes, reading, split, left_out)
         if report is not None:
-            report_on(classifier, evaluation, reading, Path(report), explain_mistakes)
+            from sceneadapt.reports.report import write_report
+
+            maps = functools.partial(explain, classifier, **reading.model_dump())
+            write_report(
+                Path(report),
+                evaluation,
+                classifier.folder.card,
+                reading,
+                classifier.history,
+                trade_off(classifier, evaluation, reading),
+                maps if explain_mistakes else None,
+            )
     return evaluation
-
-
-def report_on(
-    classifier: Classifier, evaluation: Evaluation, reading: Reading, path: Path, maps: bool = False
-) -> None:
-    """Write the report of an evaluation."""
-    from sceneadapt.reports.report import write_report
-
-    card = classifier.folder.card
-    write_report(
-        path,
-        evaluation,
-        card,
-        reading,
-        classifier.history,
-        trade_off(classifier, evaluation, reading),
-        functools.partial(explain, classifier, **reading.model_dump()) if maps else None,
-    )

@@ -20,6 +20,7 @@ def export(
     format: str = "savedmodel",
     max_accuracy_drop: float | None = None,
     early_exit: bool | None = None,
+    max_unknown: float | None = None,
     device: str = "cpu",
     progress: bool = True,
 ) -> Path:

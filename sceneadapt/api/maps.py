@@ -31,6 +31,7 @@ def map_scene(
     overwrite: bool = False,
     max_accuracy_drop: float | None = None,
     early_exit: bool | None = None,
+    max_unknown: float | None = None,
     bands: Sequence[int] | None = None,
     value_range: tuple[float, float] | None = None,
     nodata: float | str | None = None,
@@ -55,6 +56,7 @@ def map_scene(
         >>> sceneadapt.map_scene("runs/first", "region.tif", "land.tif", tile="77m").areas
     """
     from sceneadapt.geo.grid import choose_grid
+    from sceneadapt.geo.legend import make_legend
     from sceneadapt.geo.mapping import classify
     from sceneadapt.geo.scene_map import AREA_COLUMNS, SceneMap, write_map
     from sceneadapt.geo.sidecars import stale_sidecars, write_geojson, write_style
@@ -66,7 +68,7 @@ def map_scene(
         raise OutputError(f"--out is {out}, but a map is a GeoTIFF. End its name with .tif.")
     reading = Reading.of(locals())
     classifier = as_classifier(model, locals())
-    spec = classifier.spec
+    spec, legend = classifier.spec, make_legend(classifier.classes)
     with bars.showing(progress), open_raster(raster) as opened:
         source = RasterReader(opened, str(raster))
         if not place_of(opened) and (opened.gcps[0] or opened.rpcs):
@@ -87,13 +89,18 @@ def map_scene(
         with scratch_beside(out) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}
             areas = write_map(
-                drafts["map"], opened, grid, spec, classify(source, grid, classifier, reading)
+                drafts["map"],
+                opened,
+                grid,
+                spec,
+                legend,
+                classify(source, grid, classifier, reading),
             )
-            write_style(drafts["style"], spec.classes)
-            draw_map(drafts["preview"], drafts["map"], len(spec.classes), areas)
+            write_style(drafts["style"], legend)
+            draw_map(drafts["preview"], drafts["map"], legend, areas)
             write_csv(drafts["areas"], [AREA_COLUMNS, *areas])
             if geojson:
-                write_geojson(drafts["geojson"], drafts["map"], spec.classes)
+                write_geojson(drafts["geojson"], drafts["map"], legend)
             for stale in stale_sidecars(out):
                 stale.unlink()
             for crs in draft.parent.glob("*.aux.xml"):

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from sceneadapt import progress as bars
-from sceneadapt.api.evaluations import report_on
 from sceneadapt.data.copies import record_splits
 from sceneadapt.data.manifests import manifest_rows
 from sceneadapt.data.scenes import VALIDATION
 from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
-from sceneadapt.evaluation.scoring import score
+from sceneadapt.evaluation.budgets import replay_budgets
+from sceneadapt.evaluation.scoring import score_outputs
 from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
 from sceneadapt.planning import make_job
+from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Reading
 from sceneadapt.spec.recipe import Recipe, make_recipe
@@ -52,6 +53,7 @@ def train(
     width: float | None = None,
     batch_norm: bool | None = None,
     split: Sequence[float] | str | None = None,
+    folds: int | None = None,
     frozen_to: str | None = None,
     views: int | None = None,
     augment: bool | None = None,
@@ -72,6 +74,7 @@ def train(
     precision: str | None = None,
     cache_gb: float | None = None,
     max_accuracy_drop: float | None = None,
+    max_unknown: float | None = None,
     router: Mapping[str, Any] | None = None,
 ) -> Classifier:
     """Train a model on labelled scenes, calibrate it, and save the run.
@@ -114,6 +117,7 @@ def train(
             # TensorFlow takes seconds to import, so all that could be checked has been by now.
             from sceneadapt.complexity.results import write_complexity
             from sceneadapt.models.saving import write_model
+            from sceneadapt.reports.report import write_report
             from sceneadapt.training.fitting import fit
             from sceneadapt.training.router import add_router
             from sceneadapt.training.strategy import get_distribution
@@ -123,10 +127,11 @@ def train(
                 distribution = get_distribution(device)
                 earlier = job.init.weights() if job.init else {}
                 with distribution.training(identity):
-                    fitted = fit(plan, scenes, published, earlier, distribution, run)
+                    fitted = fit(plan, job.data, published, earlier, distribution, run)
                     if plan.router:
                         levels = {name: e.name for e in plan.frozen.exits for name in e.classes}
-                        by_level = [replace(one, label=levels[one.label]) for one in scenes]
+                        relabelled = [replace(one, label=levels[one.label]) for one in scenes]
+                        by_level = replace(job.data, scenes=relabelled)
                         first = fit(
                             plan.router, by_level, router_published, earlier, distribution, run
                         )
@@ -137,8 +142,10 @@ def train(
                     card = Card(
                         spec=fitted.network.spec, calibration=fitted.calibration, provenance=facts
                     )
-                    record = record_splits(scenes, job.init.split_record() if job.init else None)
-                    write_model(run.model, fitted.network, card, record)
+                    record = record_splits(
+                        scenes, job.data.folds > 1, job.init.split_record() if job.init else None
+                    )
+                    write_model(run.model, fitted.network, fitted.detectors, card, record)
                 _tell_outcome(card)
                 run.write_records(plan.recipe, manifest_rows(scenes), fitted.history)
                 if job.complexity:
@@ -151,10 +158,12 @@ def train(
                             for key, one in fitted.accuracies.items()
                         },
                     )
-                # On the validation split, so that the test split stays unseen.
-                classifier, reading = load(run.model, device=device), Reading()
-                scores = score(classifier, job.data.split(VALIDATION), reading, VALIDATION)
-                report_on(classifier, scores, reading, run.report)
+                # On the held-out images, so that the test split stays unseen.
+                policy = Policy(card.spec, card.calibration)
+                split = "cross-validation" if job.data.folds > 1 else VALIDATION
+                scores = score_outputs(policy, job.data.held_out, fitted.outputs, split)
+                budgets = replay_budgets(policy, fitted.outputs, scores.truth)
+                write_report(run.report, scores, card, Reading(), fitted.history, budgets)
                 if fitted.divergence:
                     raise TrainingError(
                         f"{fitted.divergence} The last good weights are in {run.abandon()}, which "
@@ -198,7 +207,7 @@ def _tell_outcome(card: Card) -> None:
     if card.spec.exits_by_confidence and budget and card.calibration.threshold() > 1:
         warn(
             f"Early exit is off: a budget of {budget:g} points needs "
-            f"{math.ceil(100 / budget) - 1:,} validation images. Add some, or raise "
+            f"{math.ceil(100 / budget) - 1:,} images to calibrate on. Add some, or raise "
             "--max-accuracy-drop."
         )
 

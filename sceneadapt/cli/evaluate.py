@@ -21,6 +21,7 @@ def evaluate(
     overwrite: options.Overwrite = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,

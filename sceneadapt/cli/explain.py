@@ -34,6 +34,7 @@ def explain(
     ] = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
@@ -45,11 +46,14 @@ def explain(
     shared = options.options_for(sceneadapt.faithfulness, locals())
     found = sceneadapt.explain(model, files, out, top=top, occlude=occlude, **shared)
     sources = Counter(f"{one.method} at {one.source}" for one in found)
-    facts = {"out": out, "images": len(found), "sources": sources}
+    unknown = sum(one.status == "unknown" for one in found)
+    facts = {"out": out, "images": len(found), "unknown": unknown, "sources": sources}
     lines = [
         f"Wrote {len(found):,} maps to {out}",
         *(f"  {n:,} by {source}" for source, n in sources.items()),
     ]
+    if unknown:
+        lines.append(f"{unknown:,} images are unknown, and their maps are of the nearest class")
     if faithfulness:
         facts["faithfulness"] = falls = sceneadapt.faithfulness(model, files, **shared)
         lines.append(

@@ -19,6 +19,7 @@ def export(
     ] = "savedmodel",
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:

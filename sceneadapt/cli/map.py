@@ -26,6 +26,7 @@ def map(
     geojson: Annotated[bool, Option("--geojson", help="Also write polygons.")] = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,

@@ -26,6 +26,13 @@ Budget = Annotated[
         help="The accuracy that early exits may be expected to cost.  [default: 0.5]",
     ),
 ]
+MaxUnknown = Annotated[
+    float | None,
+    Option(
+        metavar="PERCENT",
+        help="The familiar images that may be called unknown; 0 labels all.  [default: 2]",
+    ),
+]
 NoEarlyExit = Annotated[bool, Option("--no-early-exit", help="Give every image the fullest look.")]
 Weights = Annotated[
     str | None, Option(metavar="FILE", help="A local copy of the pretrained weights.")

@@ -24,6 +24,7 @@ def predict(
     ] = None,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     bands: options.Bands = None,
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
@@ -35,9 +36,10 @@ def predict(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Label images, as CSV rows of path,label,confidence,exit.
+    """Label images, as CSV rows of path,label,confidence,exit,status,nearest,novelty.
 
-    An image that cannot be used gets no row. It is named at the end, and the exit status is 2.
+    The label is empty unless the status is ok. An image that cannot be used gets no row: it is
+    named at the end, and the exit status is 2.
     """
     from sceneadapt.data.inputs import list_images
 

@@ -42,6 +42,7 @@ def train(
     ] = False,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
+    max_unknown: options.MaxUnknown = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
     reuse: Annotated[

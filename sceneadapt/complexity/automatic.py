@@ -83,7 +83,7 @@ def held_out_loss(features: np.ndarray, truth: np.ndarray, folds: np.ndarray) ->
         if len(known) > 1:
             discriminant = Discriminant(features.shape[1], len(known))
             discriminant.add(features[~held], labels)
-            kernel, bias = discriminant.solve(views=1)
+            kernel, bias = discriminant.solve()
             logits[np.ix_(held, known)] = features[held] @ kernel + bias
     logits *= blend_weights([logits], truth)
     return -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]

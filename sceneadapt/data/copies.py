@@ -50,11 +50,14 @@ def sets_of_copies(scenes: Sequence[Scene], numbers: Sequence[int]) -> list[list
     return [copies for copies in sets.values() if len(copies) > 1]
 
 
-def record_splits(scenes: Sequence[Scene], earlier: SplitRecord | None) -> SplitRecord:
-    """Return the record of a run. What an `--init` model had learned from counts as training."""
+def record_splits(
+    scenes: Sequence[Scene], cross_validated: bool, earlier: SplitRecord | None
+) -> SplitRecord:
+    """Return the record of a run. All that it or its `--init` model learned counts as training."""
+    counts_as = {VALIDATION: TRAIN} if cross_validated else {}
     record = {}
     for split in _MOST_LEARNED_FIRST:
-        members = [scene for scene in scenes if scene.split == split]
+        members = [scene for scene in scenes if counts_as.get(scene.split, scene.split) == split]
         record[split] = np.array([scene.digest for scene in members], np.uint64)
         record[fingerprints_of(split)] = stacked([scene.fingerprint for scene in members])
     if not earlier:

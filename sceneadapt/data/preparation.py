@@ -1,31 +1,49 @@
 """Getting a data set ready to train on: every check, and the split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sceneadapt import progress
 from sceneadapt.data.copies import SplitRecord, number_copies, recorded_splits, sets_of_copies
-from sceneadapt.data.scenes import BUFFER, SPLITS, TRAIN, Scene, class_names
+from sceneadapt.data.scenes import BUFFER, NO_FOLD, SPLITS, TRAIN, VALIDATION, Scene, class_names
 from sceneadapt.data.sources import list_scenes
-from sceneadapt.data.splits import complete_splits, require_trainable
+from sceneadapt.data.splits import complete_splits, deal_folds, require_trainable
 from sceneadapt.data.survey import Survey, survey
 from sceneadapt.errors import DataError, listed, warn
 from sceneadapt.spec.inputs import PathLike
+from sceneadapt.spec.plan import choose_folds
 from sceneadapt.spec.recipe import Recipe
+
+_FEWEST_HELD_OUT = 20
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """Readable scenes that each have a split, their classes, and what their files hold."""
+    """Readable scenes that each have a split, their classes, and what their files hold.
+
+    With more `folds` than one, the training and validation splits are pooled and cross-validated.
+    """
 
     scenes: list[Scene]
     classes: tuple[str, ...]
     survey: Survey
+    folds: int
 
     @property
     def counts(self) -> dict[str, int]:
         """How many scenes each split has."""
         return {name: len(self.split(name)) for name in SPLITS}
+
+    @property
+    def learned(self) -> list[Scene]:
+        """The scenes that the model learns from."""
+        splits = (TRAIN, VALIDATION) if self.folds > 1 else (TRAIN,)
+        return [scene for scene in self.scenes if scene.split in splits]
+
+    @property
+    def held_out(self) -> list[Scene]:
+        """The scenes that it is calibrated on, fold by fold."""
+        return sorted((s for s in self.scenes if s.fold != NO_FOLD), key=lambda s: s.fold)
 
     def split(self, name: str) -> list[Scene]:
         """Return the scenes of one split."""
@@ -47,12 +65,34 @@ def prepare(data: PathLike, recipe: Recipe, earlier: SplitRecord | None = None) 
     copies = number_copies(found.scenes)
     before = recorded_splits(found.scenes, earlier) if earlier else None
     scenes = complete_splits(found.scenes, copies, recipe.split, recipe.seed, before)
+    labelled = [i for i, scene in enumerate(scenes) if scene.split in (TRAIN, VALIDATION)]
+    count = choose_folds(recipe, len(labelled))
+    folds = [0 if scenes[i].split == VALIDATION else NO_FOLD for i in labelled]
+    if count > 1:
+        pooled, pooled_copies = [scenes[i] for i in labelled], [copies[i] for i in labelled]
+        free = _never_learned([before[i] for i in labelled] if before else [""] * len(labelled))
+        folds = deal_folds(pooled, pooled_copies, free, count, recipe.seed)
+    for i, fold in zip(labelled, folds, strict=True):
+        scenes[i] = scenes[i] if fold == NO_FOLD else replace(scenes[i], fold=fold)
     require_trainable(scenes)
     _name_copies(sets_of_copies(scenes, copies))
     if buffer := sum(scene.split == BUFFER for scene in scenes):
         progress.remark(f"Leaving out {buffer:,} scenes that overlap another split on the ground")
     # In order of content, so that moving or renaming the files changes no result.
-    return Prepared(sorted(scenes, key=lambda scene: (scene.digest, scene.label)), classes, found)
+    scenes.sort(key=lambda scene: (scene.digest, scene.label))
+    return Prepared(scenes, classes, found, count)
+
+
+def _never_learned(earlier_splits: Sequence[str]) -> list[bool]:
+    """Return which scenes may be held out: an `--init` model would flatter those that it knows."""
+    free = [split != TRAIN for split in earlier_splits]
+    if sum(free) >= min(_FEWEST_HELD_OUT, len(free) / 5):
+        return free
+    warn(
+        "The --init model has learned from nearly all of these images, so the new model will be "
+        "surer than it should be. Leave out --init, or add images."
+    )
+    return [True] * len(free)
 
 
 def _name_copies(sets: Sequence[Sequence[Scene]]) -> None:

@@ -14,6 +14,7 @@ from sceneadapt.task.targets import class_key
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 BUFFER = "buffer"  # In no split, because it overlaps a scene of another one on the ground.
 
+NO_FOLD = -1
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VALIDATION),
@@ -34,6 +35,7 @@ class Scene:
         fingerprint: Nearly the same for a copy that was saved again, mirrored or turned.
         footprint: The ground that it covers, if it is georeferenced.
         blank: Whether all of its pixels are the same.
+        fold: The fold in which training holds it out to calibrate on, or `NO_FOLD`.
         band_files: The file of each band, in order, if it is stored that way.
         content: An array, an encoded image or a decoded one, to be read in place of a file.
     """
@@ -46,6 +48,7 @@ class Scene:
     fingerprint: bytes = b""
     footprint: Footprint | None = None
     blank: bool = False
+    fold: int = NO_FOLD
     band_files: tuple[str, ...] = ()
     content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
 

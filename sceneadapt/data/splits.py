@@ -8,7 +8,16 @@ import numpy as np
 
 from sceneadapt.data.blocks import clear_overlaps, find_blocks
 from sceneadapt.data.copies import connected
-from sceneadapt.data.scenes import BUFFER, SPLITS, TEST, TRAIN, VALIDATION, Scene, class_names
+from sceneadapt.data.scenes import (
+    BUFFER,
+    NO_FOLD,
+    SPLITS,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Scene,
+    class_names,
+)
 from sceneadapt.errors import DataError, listed, warn
 
 Unit = list[int]  # Scenes that must share a split.
@@ -75,6 +84,35 @@ def complete_splits(
         for s, split in zip(scenes, splits, strict=True)
     ]
     return clear_overlaps(scenes, [i in blocks for i in range(len(scenes))]) if blocks else scenes
+
+
+def deal_folds(
+    scenes: Sequence[Scene], copies: Sequence[int], free: Sequence[bool], count: int, seed: int
+) -> list[int]:
+    """Return a fold for each scene, class by class, keeping together what a split would.
+
+    A scene gets `NO_FOLD` if it is not `free`, or if its class could not be learned without it.
+    """
+    ungrouped = [i for i, scene in enumerate(scenes) if not scene.group]
+    found = find_blocks([scenes[i] for i in ungrouped])
+    blocks = {i: block for i, block in zip(ungrouped, found, strict=True) if block}
+    units = [unit for unit in _units(scenes, copies, blocks) if all(free[i] for i in unit)]
+    order = np.random.default_rng(seed).permutation(len(units)).tolist()
+    folds, totals = [NO_FOLD] * len(scenes), Counter(scene.label for scene in scenes)
+    held: list[Counter[str]] = [Counter() for _ in range(count)]
+    for unit in sorted((units[i] for i in order), key=len, reverse=True):
+        counts = Counter(scenes[i].label for i in unit)
+        fullness = [
+            (sum(one[name] * n for name, n in counts.items()), one.total(), fold)
+            for fold, one in enumerate(held)
+            if all(one[name] + n < totals[name] for name, n in counts.items())
+        ]
+        if fullness:
+            *_, fold = min(fullness)
+            held[fold].update(counts)
+            for i in unit:
+                folds[i] = fold
+    return folds
 
 
 def _units(
@@ -158,7 +196,7 @@ def require_trainable(scenes: Sequence[Scene]) -> None:
             f"The training split has no images of {listed(sorted(untrained))}{overlap}. "
             "Add some, or remove those classes."
         )
-    if not any(scene.split == VALIDATION for scene in scenes):
+    if all(scene.fold == NO_FOLD for scene in scenes):
         raise DataError(
             f"There are too few distinct images to set any aside for validation. {_too_few()} "
             "Twenty or more a class make a useful model."

@@ -1,6 +1,7 @@
 """Accuracy against cost, as the budget for early exit moves."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from sceneadapt.inference.classifier import Classifier
 from sceneadapt.inference.predictor import chunk_size
 from sceneadapt.parallel import in_parallel, shares
 from sceneadapt.policy.chain import every_exit, replay
+from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import Reading
 from sceneadapt.task.loss import is_right
 from sceneadapt.task.metrics import Evaluation
@@ -32,10 +34,7 @@ class Tradeoff:
 def trade_off(
     classifier: Classifier, evaluation: Evaluation, reading: Reading
 ) -> tuple[list[Tradeoff], int]:
-    """Run every exit on evenly spaced images and replay each budget; also return their number.
-
-    A model whose exits are not chosen by confidence has no budgets.
-    """
+    """Run every exit on evenly spaced images, and return `replay_budgets` of them."""
     spec = classifier.spec
     if not spec.exits_by_confidence:
         return [], 0
@@ -50,12 +49,22 @@ def trade_off(
         )
     )
     outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return replay_budgets(classifier.policy, outputs, truth)
+
+
+def replay_budgets(
+    policy: Policy, outputs: Mapping[str, np.ndarray], truth: np.ndarray
+) -> tuple[list[Tradeoff], int]:
+    """Return what each budget gives on images' outputs at every exit, and their number.
+
+    A model whose exits are not chosen by confidence has no budgets.
+    """
+    if not (spec := policy.spec).exits_by_confidence:
+        return [], 0
     costs = np.cumsum([(exit.scale / spec.input.size) ** 2 for exit in spec.exits])
     points = []
     for budget in BUDGETS:
-        answers = replay(
-            replace(classifier.policy, max_accuracy_drop=budget, early_exit=True), outputs
-        )
+        answers = replay(replace(policy, max_accuracy_drop=budget, early_exit=True), outputs)
         used = np.bincount(answers.exits, minlength=len(costs)) / len(truth)
         accuracy = float(is_right(answers.probabilities, truth).mean())
         points.append(Tradeoff(budget, accuracy, float(used @ costs), tuple(used.tolist())))

@@ -1,6 +1,6 @@
 """Choosing the scenes that give an honest score, and scoring a model on them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,17 +8,19 @@ import numpy as np
 from sceneadapt import progress
 from sceneadapt.data.copies import SplitRecord, recorded_splits
 from sceneadapt.data.reader import read_batch
-from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, split_named
+from sceneadapt.data.scenes import SPLITS, TEST, TRAIN, VALIDATION, Scene, class_names, split_named
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError, listed, require_no_problems, warn
 from sceneadapt.inference.classifier import Classifier
-from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.inference.predictor import chunk_size, collect, remark_unknown
 from sceneadapt.parallel import chunked
+from sceneadapt.policy.chain import replay
+from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import Nodata, Reading
-from sceneadapt.spec.predictions import EMPTY, joined
+from sceneadapt.spec.predictions import EMPTY, UNKNOWN, Predictions, joined
 from sceneadapt.task.loss import is_right
 from sceneadapt.task.metrics import Evaluation
-from sceneadapt.task.targets import class_indices
+from sceneadapt.task.targets import class_indices, class_key
 
 ALL = "all"
 
@@ -47,6 +49,11 @@ def choose_scenes(
         raise DataError(
             f"This data has no test split, only {listed(sorted(given))}. Choose one with --split."
         )
+    if name == VALIDATION and not len(seen[VALIDATION]):
+        raise DataError(
+            "This model was cross-validated and then learned from its validation split too. Its "
+            "run's report.html has the cross-validated scores. Use the test split here."
+        )
     if name == ALL or name in given - {TEST}:
         return list(scenes), name, 0  # Nothing is left out, so no image need be decoded twice.
     scenes = survey(scenes, nodata).require_readable().scenes
@@ -67,21 +74,66 @@ def choose_scenes(
     return chosen, name, len(scenes) - len(chosen) if name == TEST else 0
 
 
+def set_others_apart(
+    scenes: Sequence[Scene], classifier: Classifier
+) -> tuple[list[Scene], list[Scene]]:
+    """Return the scenes of the model's classes, and the rest, which test its novelty."""
+    known = set(map(class_key, classifier.classes))
+    ours = [scene for scene in scenes if class_key(scene.label) in known]
+    if not ours or not classifier.policy.calibration.novelties:
+        class_indices(scenes, classifier.classes)  # Names the classes that the model lacks.
+    return ours, [scene for scene in scenes if class_key(scene.label) not in known]
+
+
+def _predict(
+    classifier: Classifier, scenes: Sequence[Scene], reading: Reading
+) -> tuple[Predictions, list[Scene]]:
+    """Return the answers for the scenes that have data, and those scenes."""
+    parts = progress.counted("Evaluating", len(scenes), classifier.answer(scenes, reading))
+    predictions = joined(list(parts))
+    require_no_problems(list(predictions.failures.values()))
+    if not (rows := np.flatnonzero(predictions.status_indices != EMPTY).tolist()):
+        raise DataError("None of these images has any data.")
+    if len(rows) < len(scenes):
+        warn(f"Leaving out {len(scenes) - len(rows):,} images that are mostly without data.")
+    return predictions.take(rows), [scenes[row] for row in rows]
+
+
+def score_outputs(
+    policy: Policy, scenes: Sequence[Scene], outputs: Mapping[str, np.ndarray], split: str
+) -> Evaluation:
+    """Return the scores of scenes whose outputs at every exit are known already."""
+    spec = policy.spec
+    truth = class_indices(scenes, spec.classes)
+    predictions = collect(spec, scenes, list(range(len(scenes))), replay(policy, outputs))
+    evaluation = Evaluation(predictions, truth, scenes, split)
+    if not spec.router:
+        return evaluation
+    true_exits = np.array(spec.class_exits)[truth]
+    return replace(
+        evaluation,
+        router_accuracy=float(np.mean(predictions.exit_indices == true_exits)),
+        right_if_routed_truly=is_right(replay(policy, outputs, true_exits).probabilities, truth),
+    )
+
+
 def score(
     classifier: Classifier, scenes: Sequence[Scene], reading: Reading, split: str, left_out: int = 0
 ) -> Evaluation:
     """Predict the scenes and compare the answers with their labels."""
-    spec = classifier.spec
-    parts = progress.counted("Evaluating", len(scenes), classifier.stream(scenes, **dict(reading)))
-    predictions = joined(list(parts))
-    require_no_problems(list(predictions.failures.values()))
-    if len(rows := np.flatnonzero(predictions.status_indices != EMPTY).tolist()) < len(scenes):
-        if not rows:
-            raise DataError("None of these images has any data.")
-        warn(f"Leaving out {len(scenes) - len(rows):,} images that are mostly without data.")
-        predictions, scenes = predictions.take(rows), [scenes[row] for row in rows]
+    spec, others = classifier.spec, None
+    scenes, strangers = set_others_apart(scenes, classifier)
+    predictions, scenes = _predict(classifier, scenes, reading)
+    unknown = int((predictions.status_indices == UNKNOWN).sum())
+    remark_unknown(unknown, len(scenes), classifier.policy.unknown_percent, "images")
+    if strangers:
+        warn(
+            f"The model lacks the classes {listed(class_names(strangers))}. Their images count "
+            "only as ones that it should call unknown."
+        )
+        others, _ = _predict(classifier, strangers, reading)
     truth = class_indices(scenes, spec.classes)
-    evaluation = Evaluation(predictions, truth, scenes, split, left_out)
+    evaluation = Evaluation(predictions, truth, scenes, split, left_out, others=others)
     if not spec.router:
         return evaluation
     true_exits, right = np.array(spec.class_exits)[truth], evaluation.right

@@ -10,6 +10,7 @@ from sceneadapt.inference.classifier import Classifier
 from sceneadapt.policy.chain import Answers, every_exit
 from sceneadapt.spec.explanations import Explanation
 from sceneadapt.spec.model import ROUTE
+from sceneadapt.spec.predictions import OK, STATUSES, UNKNOWN
 
 # Some scenes, their pixels as the model takes them, and their maps.
 Explained = tuple[list[Scene], np.ndarray, list[Explanation]]
@@ -43,12 +44,14 @@ class Explainer:
             every_exit(self.classifier.segments, pixels),
         )
         outputs[ROUTE] = np.eye(len(self._spec.exits), dtype="float32")[exits]
-        return Answers(exits, *self.classifier.policy.decide(self._named, outputs)[1:])
+        policy = self.classifier.policy
+        _, probabilities, novelty = policy.decide(self._named, outputs)
+        return Answers(exits, probabilities, novelty[:, 0], policy.is_unknown(novelty[:, 0]))
 
     def explain(self, pixels: np.ndarray, paths: Sequence[str], top: int = 1) -> list[Explanation]:
         """Return maps for the `top` likeliest classes of images as `read_image` gives them."""
         spec = self._spec
-        exits, probabilities = self.answer(pixels)
+        exits, probabilities, _, unknown = self.answer(pixels)
         looks = np.array([self._look(index) for index in exits])
         found: dict[int, Explanation] = {}
         for look in np.unique(looks):
@@ -66,6 +69,7 @@ class Explainer:
                     self.method,
                     source if look == exits[row] else f"{source}, the fullest look at that class",
                     maps[place],
+                    STATUSES[UNKNOWN if unknown[row] else OK],
                 )
         return [found[row] for row in range(len(pixels))]
 

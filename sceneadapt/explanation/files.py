@@ -52,8 +52,11 @@ def write_explanations(
         return stem, one
 
     written = list(in_parallel(write, jobs))
-    rows = [[*(getattr(one, name) for name in _COLUMNS), f"{stem}.png"] for stem, one in written]
-    write_csv(folder / "explanations.csv", [(*_COLUMNS, "overlay"), *rows])
+    rows = [
+        [*(getattr(one, name) for name in _COLUMNS), f"{stem}.png", one.status]
+        for stem, one in written
+    ]
+    write_csv(folder / "explanations.csv", [(*_COLUMNS, "overlay", "status"), *rows])
     return [one for _, one in written]
 
 

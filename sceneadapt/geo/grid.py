@@ -147,26 +147,21 @@ def _require_usable(grid: Grid, bands: int) -> None:
         )
 
 
-def averaged(rows: Iterable[np.ndarray], grid: Grid) -> Iterator[np.ndarray]:
-    """Yield each row of cells' mean of the tiles that cover them, holding only a few rows.
+def summed(rows: Iterable[np.ndarray], grid: Grid) -> Iterator[np.ndarray]:
+    """Yield each row of cells' sum of tiles, each weighted by how much of the cell it covers.
 
     Args:
-        rows: Each row of tiles' probabilities, `[columns, classes]`, zero for a tile not run.
+        rows: Each row of tiles' values, `[columns, values]`. Only a few are held at a time.
         grid: Where they lie.
     """
     overlaps = grid.down.overlaps
     reach = len(overlaps) // 2
     near: deque[np.ndarray | float] = deque([0.0] * reach, maxlen=len(overlaps))
-
-    def mean() -> np.ndarray:
-        total = np.asarray(sum(weight * row for weight, row in zip(overlaps, near, strict=True)))
-        return total / np.maximum(total.sum(axis=1, keepdims=True), 1e-9)
-
     across: Iterable[np.ndarray | float] = (_along(row, grid.across.overlaps) for row in rows)
     for row in itertools.chain(across, list(near)):
         near.append(row)
         if len(near) == len(overlaps):
-            yield mean()
+            yield np.asarray(sum(weight * one for weight, one in zip(overlaps, near, strict=True)))
 
 
 def _along(row: np.ndarray, overlaps: np.ndarray) -> np.ndarray:

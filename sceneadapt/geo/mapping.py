@@ -14,9 +14,9 @@ from sceneadapt.data.nodata import is_empty
 from sceneadapt.data.rasters import RasterReader
 from sceneadapt.data.reader import conform, resize
 from sceneadapt.geo import windows
-from sceneadapt.geo.grid import Grid, averaged
+from sceneadapt.geo.grid import Grid, summed
 from sceneadapt.inference.classifier import Classifier
-from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.inference.predictor import chunk_size, remark_unknown
 from sceneadapt.parallel import chunked, in_parallel
 from sceneadapt.spec.inputs import Reading
 
@@ -25,7 +25,10 @@ _SAMPLED_ROWS = 64  # Of a tile, since whole ones would decode much of a striped
 
 @dataclass(frozen=True)
 class CellRow:
-    """A row of cells: int `[columns]` classes and exits, -1 without data, and their confidences."""
+    """A row of cells: int `[columns]` classes and exits, -1 without data, and their confidences.
+
+    An unknown cell's class is one past the model's last.
+    """
 
     classes: np.ndarray
     confidences: np.ndarray
@@ -60,11 +63,11 @@ def classify(
             if gaps is None or not is_empty(gaps[cell]):
                 kept.append(place)
                 tiles.append(resize(values, spec.input.size))
-        probabilities = np.zeros((len(run), len(spec.classes)), np.float32)
+        votes = np.zeros((len(run), len(spec.classes) + 1), np.float32)  # The last is for unknown.
         exits = np.full(len(run), -1)
         if kept:
-            exits[kept], probabilities[kept] = classifier.run(np.stack(tiles))
-        return probabilities, exits
+            exits[kept], votes[kept, :-1], _, votes[kept, -1] = classifier.run(np.stack(tiles))
+        return votes, exits
 
     # One thread reads, so that GDAL's cache decodes each block of the file once.
     jobs = (
@@ -78,12 +81,19 @@ def classify(
         [np.concatenate(column) for column in zip(*parts, strict=True)]
         for parts in chunked(in_parallel(answer, jobs), len(runs))
     )
-    for_means, for_exits = itertools.tee(tile_rows)
+    for_sums, for_exits = itertools.tee(tile_rows)
+    unknown = mapped = 0
     with progress.bar("Mapping", down.cells * across.cells) as advance:
-        means = averaged((probabilities for probabilities, _ in for_means), grid)
-        for mean, (_, exits) in zip(means, for_exits, strict=True):
-            yield CellRow(np.where(exits < 0, -1, mean.argmax(axis=1)), mean.max(axis=1), exits)
+        sums = summed((votes for votes, _ in for_sums), grid)
+        for total, (_, exits) in zip(sums, for_exits, strict=True):
+            mean = total / np.maximum(total[:, :-1].sum(axis=1, keepdims=True), 1e-9)
+            classes = np.where(mean[:, -1] > 0.5, len(spec.classes), mean[:, :-1].argmax(axis=1))
+            classes[exits < 0] = -1
+            unknown += int((classes == len(spec.classes)).sum())
+            mapped += int((classes >= 0).sum())
+            yield CellRow(classes, mean[:, :-1].max(axis=1), exits)
             advance(across.cells)
+    remark_unknown(unknown, mapped, classifier.policy.unknown_percent, "cells")
 
 
 def _sample(source: RasterReader, grid: Grid) -> Iterator[Decoded]:

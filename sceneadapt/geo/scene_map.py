@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from sceneadapt.data.rasters import open_raster, place_of
 from sceneadapt.geo.grid import Grid
+from sceneadapt.geo.legend import Legend
 from sceneadapt.geo.mapping import CellRow
 from sceneadapt.geo.sidecars import write_crs
 from sceneadapt.spec.model import Spec
@@ -30,8 +31,9 @@ class SceneMap:
         classes: The class that each value of band 1 stands for.
         tile: A tile's height in the source's pixels.
         stride: A cell's height in the source's pixels.
-        areas: A row of `AREA_COLUMNS` for each class on the map, largest first. The share is of
-            the mapped pixels; square kilometres are None for a source with no CRS.
+        areas: A row of `AREA_COLUMNS` for each class on the map and for unknown cells, largest
+            first. The share is of the mapped pixels;
+            square kilometres are None for a source with no CRS.
     """
 
     files: dict[str, Path]
@@ -54,20 +56,24 @@ class SceneMap:
 
 
 def write_map(
-    path: Path, source: DatasetReader, grid: Grid, spec: Spec, rows: Iterable[CellRow]
+    path: Path,
+    source: DatasetReader,
+    grid: Grid,
+    spec: Spec,
+    legend: Legend,
+    rows: Iterable[CellRow],
 ) -> list[AreaRow]:
     """Write a cloud-optimised GeoTIFF of class, percent confidence and exit; return the areas.
 
     It is made in memory, because GDAL reports a full disk only to standard error.
     """
-    dtype = "uint8" if len(spec.classes) <= 255 else "uint16"
-    nodata, (down, across), place = np.iinfo(dtype).max, grid, place_of(source)
+    dtype, nodata, (down, across), place = legend.dtype, legend.nodata, grid, place_of(source)
     crs = source.crs if place else None
     transform = source.transform * rasterio.Affine.scale(across.stride, down.stride)
     widths = np.array(
         [(cell := across.cell(column)).stop - cell.start for column in range(across.cells)]
     )
-    cells, pixels, metres = np.zeros((3, len(spec.classes)))
+    cells, pixels, metres = np.zeros((3, len(legend.values)))
     with rasterio.MemoryFile() as plain, rasterio.MemoryFile() as optimised:
         shape = across.cells, down.cells, 3
         with plain.open(
@@ -76,7 +82,13 @@ def write_map(
             for index, row in enumerate(rows):
                 mapped, lines = row.classes >= 0, down.cell(index)
                 bands = np.where(
-                    mapped, [row.classes, np.rint(100 * row.confidences), row.exits], nodata
+                    mapped,
+                    [
+                        np.take(legend.values, row.classes),
+                        np.rint(100 * row.confidences),
+                        row.exits,
+                    ],
+                    nodata,
                 )
                 out.write(bands[:, None].astype(dtype), window=Window(0, index, across.cells, 1))
                 # Cells at the edge count only what lies inside the raster.
@@ -94,6 +106,7 @@ def write_map(
             out.update_tags(
                 1, **{f"CLASS_{value}": name for value, name in enumerate(spec.classes)}
             )
+            out.update_tags(1, UNKNOWN=legend.values[-1])
             out.update_tags(
                 3, **{f"EXIT_{value}": name for value, name in enumerate(spec.exit_names)}
             )
@@ -107,8 +120,8 @@ def write_map(
             write_crs(path, crs.to_wkt(version="WKT2_2019"))
     return [
         (
-            value,
-            spec.classes[value],
+            legend.values[value],
+            legend.names[value],
             int(cells[value]),
             float(pixels[value] / pixels.sum()),
             None if np.isnan(metres[value]) else float(metres[value] / 1e6),

@@ -1,7 +1,6 @@
 """Files that go beside a map: its style for QGIS, its CRS and its polygons."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,7 +8,7 @@ import rasterio
 from rasterio import features, warp
 
 from sceneadapt.data.rasters import open_raster
-from sceneadapt.geo.colours import class_colours
+from sceneadapt.geo.legend import Legend
 from sceneadapt.text import printable
 
 _GEOJSON_START = '{"type": "FeatureCollection", "features": [\n'
@@ -36,7 +35,7 @@ def stale_sidecars(scene_map: Path) -> list[Path]:
     return [path for path in found if path.is_file()]
 
 
-def write_style(path: Path, classes: Sequence[str]) -> None:
+def write_style(path: Path, legend: Legend) -> None:
     """Write the `.qml` that QGIS loads with a raster of the same name.
 
     A GeoTIFF of three bands cannot hold a colour table of its own.
@@ -47,7 +46,7 @@ def write_style(path: Path, classes: Sequence[str]) -> None:
         pipe, "rasterrenderer", type="paletted", band="1", opacity="1", alphaBand="-1"
     )
     palette = ElementTree.SubElement(renderer, "colorPalette")
-    for value, (name, colour) in enumerate(zip(classes, class_colours(len(classes)), strict=True)):
+    for value, name, colour in zip(legend.values, legend.names, legend.colours, strict=True):
         ElementTree.SubElement(
             palette,
             "paletteEntry",
@@ -59,7 +58,7 @@ def write_style(path: Path, classes: Sequence[str]) -> None:
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 
-def write_geojson(path: Path, scene_map: Path, classes: Sequence[str]) -> None:
+def write_geojson(path: Path, scene_map: Path, legend: Legend) -> None:
     """Write each patch of one class as a polygon in longitude and latitude, as RFC 7946 asks."""
     with open_raster(scene_map) as raster, path.open("w", encoding="utf-8") as file:
         file.write(_GEOJSON_START)
@@ -69,7 +68,7 @@ def write_geojson(path: Path, scene_map: Path, classes: Sequence[str]) -> None:
         for number, (shape, value) in enumerate(patches):
             feature = {
                 "type": "Feature",
-                "properties": {"value": int(value), "class": classes[int(value)]},
+                "properties": {"value": int(value), "class": legend.names[legend.places(value)]},
                 "geometry": warp.transform_geom(raster.crs, "EPSG:4326", shape, precision=8),
             }
             file.write(",\n" * bool(number) + json.dumps(feature, ensure_ascii=False))

@@ -11,10 +11,16 @@ import numpy as np
 
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import require_choice
-from sceneadapt.inference.predictor import Predictor, answer_scenes, checked_chunks, chunk_size
+from sceneadapt.inference.predictor import (
+    Predictor,
+    answer_scenes,
+    checked_chunks,
+    chunk_size,
+    remarking_unknown,
+)
 from sceneadapt.inference.runtime import load_segments
 from sceneadapt.parallel import in_parallel
-from sceneadapt.policy.chain import Answers, Segments, run_chain
+from sceneadapt.policy.chain import Answers, Segments, run_chain, with_novelty
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Reading
@@ -28,7 +34,7 @@ if TYPE_CHECKING:
     from sceneadapt.models.assembly import Network
 
 DEVICES = ("cpu", "gpu")
-_POLICY_OPTIONS = ("max_accuracy_drop", "early_exit")
+_POLICY_OPTIONS = ("max_accuracy_drop", "early_exit", "max_unknown")
 
 
 class Classifier(Predictor):
@@ -85,7 +91,9 @@ class Classifier(Predictor):
     def segments(self) -> Segments:
         """The model's parts, ready to run on its device."""
         if os.getpid() not in self._compiled:
-            self._compiled[os.getpid()] = self._compile()
+            self._compiled[os.getpid()] = with_novelty(
+                self.spec, self._compile(), self.folder.detectors()
+            )
         return self._compiled[os.getpid()]
 
     def _compile(self) -> Segments:
@@ -103,9 +111,15 @@ class Classifier(Predictor):
         return run_chain(self.policy, self.segments, pixels, sent_to)
 
     def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
-        model, reading, spec = as_classifier(self, options), Reading.of(options), self.spec
+        model = as_classifier(self, options)
+        parts = model.answer(scenes, Reading.of(options))
+        return remarking_unknown(parts, model.policy.unknown_percent)
+
+    def answer(self, scenes: Iterable[Scene], reading: Reading) -> Iterator[Predictions]:
+        """Return the answers for scenes, in order and in at least one chunk."""
+        spec = self.spec
         chunks = checked_chunks(scenes, spec.input, reading, chunk_size(spec.input))
-        return in_parallel(lambda chunk: answer_scenes(spec, chunk, reading, model.run), chunks)
+        return in_parallel(lambda chunk: answer_scenes(spec, chunk, reading, self.run), chunks)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Classifier, (self.folder, self.policy, self.device)
@@ -124,6 +138,7 @@ def load(
     *,
     max_accuracy_drop: float | None = None,
     early_exit: bool = True,
+    max_unknown: float | None = None,
     device: str = "cpu",
 ) -> Classifier:
     """Load a run folder or a model folder. On a CPU this does not import TensorFlow.
@@ -133,6 +148,8 @@ def load(
         max_accuracy_drop: The points of accuracy that early exits may be expected to cost. None
             keeps the budget that it was trained with.
         early_exit: False gives every image the fullest look.
+        max_unknown: The percentage of familiar images that may be called unknown. None keeps what
+            it was trained with, and 0 gives every image that has data a label.
         device: `cpu` or `gpu`.
 
     Example:

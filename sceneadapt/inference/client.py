@@ -15,7 +15,13 @@ from sceneadapt.data.decoding import JPEG_START, PNG_START, decode
 from sceneadapt.data.reader import AS_TRAINED
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ServerError, SettingError
-from sceneadapt.inference.predictor import Predictor, answer_scenes, checked_chunks, collect
+from sceneadapt.inference.predictor import (
+    Predictor,
+    answer_scenes,
+    checked_chunks,
+    collect,
+    remarking_unknown,
+)
 from sceneadapt.inference.signatures import (
     ANYTHING,
     IMAGE_BYTES,
@@ -30,6 +36,7 @@ from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import Reading
 from sceneadapt.spec.model import PIXELS, Spec
 from sceneadapt.spec.predictions import Predictions, joined
+from sceneadapt.spec.recipe import DEFAULT_MAX_UNKNOWN
 
 _ADDRESS = re.compile(
     r"(https?://[^/\s@]+(?:/[^\s?#]*)?/v1/models/[^/:\s]+(?:/(?:versions|labels)/[^/:\s]+)?)"
@@ -85,14 +92,16 @@ class Client(Predictor):
             ) from error
 
     def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
-        if options["max_accuracy_drop"] is not None or options["early_exit"] is False:
+        budgets = options["max_accuracy_drop"], options["max_unknown"]
+        if budgets != (None, None) or options["early_exit"] is False:
             raise SettingError(
-                "A served model's budget is fixed. Give --max-accuracy-drop or --no-early-exit to "
-                "`sceneadapt export` instead."
+                "A served model's budget is fixed. Give --max-accuracy-drop, --no-early-exit or "
+                "--max-unknown to `sceneadapt export` instead."
             )
         spec, reading = self._spec(), Reading.of(options)
         chunks = checked_chunks(scenes, spec.input, reading, SERVER_BATCH)
-        return in_parallel(lambda chunk: self._answer_chunk(spec, chunk, reading), chunks)
+        parts = in_parallel(lambda chunk: self._answer_chunk(spec, chunk, reading), chunks)
+        return remarking_unknown(parts, DEFAULT_MAX_UNKNOWN)
 
     def _answer_chunk(self, spec: Spec, scenes: Sequence[Scene], reading: Reading) -> Predictions:
         sendable = scenes if reading == AS_TRAINED and spec.input.takes_pictures else ()

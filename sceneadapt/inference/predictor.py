@@ -13,13 +13,13 @@ from sceneadapt.data.inputs import Images, list_images
 from sceneadapt.data.mismatch import require_like_training, sample_of
 from sceneadapt.data.reader import read_batch
 from sceneadapt.data.scenes import Scene
-from sceneadapt.errors import require_no_problems
+from sceneadapt.errors import require_no_problems, warn
 from sceneadapt.parallel import shares
 from sceneadapt.policy.chain import Answers
 from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import InputSpec, Reading
 from sceneadapt.spec.model import Spec
-from sceneadapt.spec.predictions import EMPTY, OK, UNREADABLE, Predictions, joined
+from sceneadapt.spec.predictions import EMPTY, OK, UNKNOWN, UNREADABLE, Predictions, joined
 
 _CHUNK_BYTES = 32 * 2**20
 _LAZY_CHUNK = 64  # Images that are taken from a generator at a time.
@@ -39,6 +39,7 @@ class Predictor(abc.ABC):
         *,
         max_accuracy_drop: float | None = None,
         early_exit: bool | None = None,
+        max_unknown: float | None = None,
         bands: Sequence[int] | None = None,
         value_range: tuple[float, float] | None = None,
         nodata: float | str | None = None,
@@ -54,6 +55,8 @@ class Predictor(abc.ABC):
                 PIL image, an encoded image, or any iterable of these.
             max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
             early_exit: False gives every image the fullest look.
+            max_unknown: The percentage of familiar images that may be called unknown. With 0,
+                every image that has data gets a label.
             bands: Which of the images' bands to use, counted from 1.
             value_range: The stored values that match the ends of the model's own range.
             nodata: The value of missing pixels, or `"none"`. By default a flat margin is missing.
@@ -76,6 +79,7 @@ class Predictor(abc.ABC):
         skip_bad: bool = False,
         max_accuracy_drop: float | None = None,
         early_exit: bool | None = None,
+        max_unknown: float | None = None,
         bands: Sequence[int] | None = None,
         value_range: tuple[float, float] | None = None,
         nodata: float | str | None = None,
@@ -95,6 +99,26 @@ class Predictor(abc.ABC):
         found = joined(list(self.stream(images, **passed_on(locals(), self.stream))))
         require_no_problems([] if skip_bad else list(found.failures.values()), found)
         return found
+
+
+def remarking_unknown(parts: Iterable[Predictions], percent: float) -> Iterator[Predictions]:
+    """Yield a job's answers, and then `remark_unknown` on them."""
+    unknown = images = 0
+    for part in parts:
+        unknown += int((part.status_indices == UNKNOWN).sum())
+        images += int((part.exit_indices >= 0).sum())
+        yield part
+    remark_unknown(unknown, images, percent, "images")
+
+
+def remark_unknown(unknown: int, total: int, percent: float, what: str) -> None:
+    """Warn if far more of a job is unknown than the `percent` that calibration allows."""
+    if unknown >= 4 + total * min(5 * percent, 50 + percent / 2) / 100:
+        warn(
+            f"{unknown:,} of {total:,} {what} ({unknown / total:.0%}) are unknown, so this imagery "
+            "differs from the training data, and the other answers may be wrong too. Check its "
+            "scale, bands and units. If they are right, label some of it and train with --init."
+        )
 
 
 def chunk_size(input_spec: InputSpec) -> int:
@@ -151,7 +175,11 @@ def collect(
     """Return predictions in which the scenes at `rows` have these answers, and the rest none."""
     probabilities = np.zeros((len(scenes), len(spec.classes)), np.float32)
     exits, statuses = np.full((2, len(scenes)), [[-1], [UNREADABLE]], np.int8)
+    novelties = np.zeros(len(scenes), np.float32)
     if answers:
-        exits[rows], probabilities[rows], statuses[rows] = *answers, OK
+        exits[rows], probabilities[rows], novelties[rows], unknown = answers
+        statuses[rows] = np.where(unknown, UNKNOWN, OK)
     paths = [scene.path for scene in scenes]
-    return Predictions(spec.classes, spec.exit_names, probabilities, exits, statuses, paths)
+    return Predictions(
+        spec.classes, spec.exit_names, probabilities, exits, statuses, novelties, paths
+    )

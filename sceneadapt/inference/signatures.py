@@ -43,7 +43,8 @@ def read_answers(spec: Spec, outputs: Mapping[str, Any]) -> Answers:
     probabilities = np.array(outputs["probabilities"], np.float32)
     if probabilities.shape != (len(exits), len(spec.classes)):
         raise ValueError("the probabilities are of other classes")
-    for row, label, exit in zip(probabilities, outputs["label"], exits, strict=True):
-        if exit >= 0 and row[spec.classes.index(label)] < row.max():
+    for row, label in zip(probabilities, outputs["label"], strict=True):
+        if label and row[spec.classes.index(label)] < row.max():
             raise ValueError("a label is not the likeliest class")
-    return Answers(exits, probabilities)
+    novelties = np.array(outputs.get("novelty", 0 * exits), np.float32)
+    return Answers(exits, probabilities, novelties, np.equal(outputs["label"], "") & (exits >= 0))

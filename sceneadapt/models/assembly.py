@@ -12,6 +12,7 @@ from sceneadapt.models import heads
 from sceneadapt.models.backbones import BUILDERS
 from sceneadapt.models.backbones.blocks import Block, LayerFactory, Stages, chain
 from sceneadapt.models.weights import OWNER_MARK
+from sceneadapt.policy.novelty import BANDS, FEATURES, MOMENTS
 from sceneadapt.spec.inputs import shrinking_steps
 from sceneadapt.spec.model import PIXELS, ROUTE, Exit, Spec
 from sceneadapt.task.loss import ACTIVATION
@@ -39,6 +40,7 @@ class ExitTensors:
         moments: For an evidence head, the mean and deviation of each shared stage.
         logits: `learned`, or for an evidence head `evidence_layer` applied to `learned`, `moments`
             and the logits of the exit before, joined in that order.
+        vectors: The tensors that novelty is measured on, by their kinds in `policy.novelty`.
     """
 
     stages: dict[str, str]
@@ -49,6 +51,7 @@ class ExitTensors:
     moments: str | None
     logits: str
     evidence_layer: layers.Dense | None
+    vectors: dict[str, str]
 
 
 class Network:
@@ -90,7 +93,7 @@ class Network:
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Return the shape of a named tensor for one image."""
-        return tuple(self._tensors[name].shape[1:])
+        return tuple(self._compute(name, self._tensors).shape[1:])
 
     def between(self, inputs: Iterable[str], outputs: Iterable[str]) -> keras.Model:
         """Return the part from some named tensors to others, on this network's own layers."""
@@ -105,20 +108,23 @@ class Network:
     def segments(self, shrunk_outside: bool = False) -> dict[str, keras.Model]:
         """Return, for the router and then each exit, the work that earlier exits have not done.
 
-        A segment's outputs are its exit's probabilities and whatever later segments start from.
+        A segment's outputs are its exit's probabilities and descriptor, and whatever later segments
+        start from.
         With `shrunk_outside`, it takes pixels that are already at its exit's scale.
         """
         done = {PIXELS, *(self.spec.input_at(e.scale) for e in self.spec.exits if shrunk_outside)}
         made, needed = {}, {}
-        for name in self.spec.exit_names:
-            made[name] = self._sources(name, done)
+        for exit in self.spec.exits:
+            name = exit.name
+            made[name] = self._sources(name, done) | self._sources(exit.descriptor, done)
             needed[name] = {one for step in made[name] for one in self._steps[step].inputs} & done
             done |= made[name]
         carried = set().union(*needed.values())
-        own = {
-            name: self.between(sorted(needed[name]), [name, *sorted(made[name] & carried)])
-            for name in self.spec.exit_names
-        }
+        own = {}
+        for exit in self.spec.exits:
+            outputs = [exit.name, *sorted(made[exit.name] & carried)]
+            outputs += [exit.descriptor] * (exit.name != ROUTE)
+            own[exit.name] = self.between(sorted(needed[exit.name]), outputs)
         return (self.router.segments(shrunk_outside) if self.router else {}) | own
 
     def tapped(self, start: str, tap: str, output: str) -> keras.Model:
@@ -211,8 +217,20 @@ class Network:
             block = chain(layers.Concatenate(), evidence_layer)
             logits = self._add(f"{exit.name}_logits", block, learned, moments, *earlier)
         self._add(exit.name, layers.Activation(ACTIVATION, dtype="float32", name=exit.name), logits)
+        bands = self._add(f"bands_{exit.scale}", heads.BandStatistics(), start)
+        vectors = {FEATURES: features, **({MOMENTS: moments} if moments else {}), BANDS: bands}
+        parts = [*vectors.values(), *dict.fromkeys([learned, logits])]
+        self._add(exit.descriptor, layers.Concatenate(dtype="float32"), *parts)
         return ExitTensors(
-            stages, pooled, features, learned, learned_layer, moments, logits, evidence_layer
+            stages,
+            pooled,
+            features,
+            learned,
+            learned_layer,
+            moments,
+            logits,
+            evidence_layer,
+            vectors,
         )
 
     def _add_moments(self, exit: Exit, sources: Sequence[str]) -> str:

@@ -64,6 +64,28 @@ class Moments(layers.Layer):
         return shape[0], 2 * shape[-1]
 
 
+@keras.saving.register_keras_serializable("sceneadapt")
+class BandStatistics(layers.Layer):
+    """Each band's mean, and the logs of its contrast and of its roughness: `[n, 3 * bands]`.
+
+    Roughness is the mean difference between diagonal neighbours. Its log sets a flat colour far
+    from even the calmest water, and noise has as much of it as of contrast.
+    """
+
+    EPSILON = 1e-5  # Above rounding errors, and far below one grey level.
+
+    def call(self, x: KerasTensor) -> KerasTensor:
+        """Measure normalised `[n, side, side, bands]`."""
+        mean = ops.mean(x, axis=(1, 2), keepdims=True)
+        differences = x - mean, x[:, :-1:2, :-1:2] - x[:, 1::2, 1::2]
+        logs = [ops.log(ops.mean(ops.abs(one), axis=(1, 2)) + self.EPSILON) for one in differences]
+        return ops.concatenate([mean[:, 0, 0], *logs], axis=1)
+
+    def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """Return `[n, 3 * bands]`."""
+        return shape[0], 3 * shape[-1]
+
+
 def side_classifier(factory: LayerFactory, side: int, classes: int) -> Block:
     """Return one of GoogLeNet's auxiliary classifiers, from a map of `side` cells to logits."""
     return chain(

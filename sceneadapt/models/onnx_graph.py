@@ -15,7 +15,7 @@ import onnx
 from keras import layers
 from onnx import helper, numpy_helper
 
-from sceneadapt.models.heads import Moments
+from sceneadapt.models.heads import BandStatistics, Moments
 from sceneadapt.models.weights import weight_name
 
 OPSET, IR_VERSION = 17, 8
@@ -26,11 +26,15 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.5}),
     "softmax": ("Softmax", {"axis": -1}),
 }
-# The functions of `keras.ops` that the policy calls. Its maxima are all over the classes.
+# The functions of `keras.ops` that the policy calls. Its reductions are all over axis 1.
 _OPERATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     **{"Add": ("Add", {}), "Subtract": ("Sub", {}), "Multiply": ("Mul", {})},
     **{"Greater": ("Greater", {}), "GreaterEqual": ("GreaterOrEqual", {})},
+    **{"LessEqual": ("LessOrEqual", {}), "LogicalAnd": ("And", {}), "Maximum": ("Max", {})},
+    **{"TrueDivide": ("Div", {}), "Log": ("Log", {}), "Sqrt": ("Sqrt", {})},
     "Matmul": ("MatMul", {}),
+    "Concatenate": ("Concat", {"axis": 1}),
+    "Mean": ("ReduceMean", {"axes": [1]}),
     "Max": ("ReduceMax", {"axes": [1]}),
     "Cast": ("Cast", {"to": onnx.TensorProto.FLOAT}),
 }
@@ -54,6 +58,9 @@ def to_onnx(model: keras.Model, input_dtypes: dict[str, str]) -> onnx.ModelProto
             if isinstance(operation, layers.InputLayer):
                 found = graph.node("Cast", [operation.name], to=onnx.TensorProto.FLOAT)
                 found = graph.transposed(found, _TO_CHANNELS_FIRST) if x.ndim == 4 else found
+            elif type(operation).__name__ == "GetItem":
+                whole, (_, columns) = operation._inbound_nodes[call].arguments.args
+                found = graph.sliced(value(whole), [columns.start], [columns.stop], [1], [1])
             else:
                 first, *others = operation._inbound_nodes[call].arguments.args
                 given = [*first, *others] if isinstance(first, list) else [first, *others]
@@ -126,6 +133,9 @@ class _Writer:
     def transposed(self, x: str, order: Sequence[int]) -> str:
         return self.node("Transpose", [x], perm=order)
 
+    def sliced(self, x: str, *starts_ends_axes_steps: Sequence[int]) -> str:
+        return self.node("Slice", [x, *(self.constant(a, "int64") for a in starts_ends_axes_steps)])
+
     def activated(self, x: str, layer: layers.Layer) -> str:
         if layer.activation.__name__ == "linear":
             return x
@@ -195,6 +205,19 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             deviation = graph.node("Add", [variance, graph.constant(Moments.EPSILON)])
             both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
             return graph.node("Flatten", [both])
+        case BandStatistics():
+            mean, side = graph.node("ReduceMean", [x], axes=(2, 3)), shape[1]
+            corners = [
+                graph.sliced(x, [first] * 2, [side - 1 + first] * 2, [2, 3], [2, 2])
+                for first in (0, 1)
+            ]
+            parts = [mean]
+            for pair in ([x, mean], corners):
+                size = graph.node("Abs", [graph.node("Sub", pair)])
+                size = graph.node("ReduceMean", [size], axes=(2, 3))
+                size = graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)])
+                parts.append(graph.node("Log", [size]))
+            return graph.node("Flatten", [graph.node("Concat", parts, axis=1)])
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
 
 

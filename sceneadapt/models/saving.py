@@ -12,16 +12,29 @@ from safetensors.numpy import save
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.onnx_graph import link_weights, to_onnx
 from sceneadapt.models.weights import get_weights, set_weights
+from sceneadapt.policy.novelty import Detector, to_arrays
 from sceneadapt.spec.model import PIXELS
-from sceneadapt.storage.model_folder import WEIGHTS, Card, ModelFolder, finish_folder, graph_file
+from sceneadapt.storage.model_folder import (
+    NOVELTY,
+    WEIGHTS,
+    Card,
+    ModelFolder,
+    finish_folder,
+    graph_file,
+)
 
 
 def write_model(
-    folder: Path, network: Network, card: Card, record: Mapping[str, np.ndarray]
+    folder: Path,
+    network: Network,
+    detectors: Mapping[str, Detector],
+    card: Card,
+    record: Mapping[str, np.ndarray],
 ) -> None:
     """Write a model folder: the weights, and a graph for each exit that reads them from there."""
     folder.mkdir()
     (folder / WEIGHTS).write_bytes(save(get_weights(network.layers)))
+    (folder / NOVELTY).write_bytes(save(to_arrays(detectors)))
     for name, segment in network.segments(shrunk_outside=True).items():
         graph = to_onnx(segment, {PIXELS: network.spec.input.array_dtype})
         link_weights(graph, folder / WEIGHTS)

@@ -1,4 +1,4 @@
-"""Calibrating early exits on validation data, and the thresholds that follow for any budget."""
+"""What held-out images showed of a model, and the thresholds that follow for any budget."""
 
 import math
 from collections.abc import Sequence
@@ -7,35 +7,42 @@ import numpy as np
 
 from sceneadapt.errors import SettingError
 from sceneadapt.spec.inputs import Frozen
-from sceneadapt.spec.recipe import DEFAULT_ACCURACY_DROP
+from sceneadapt.spec.recipe import DEFAULT_ACCURACY_DROP, DEFAULT_MAX_UNKNOWN
 from sceneadapt.task.loss import confidence, is_right
 
 NEVER = 2.0  # A threshold that no confidence passes.
+_MOST_NOVELTIES = 5000
+_TAIL = 1 / math.log(5)  # The scale of an exponential tail from a median of 0 to a top tenth of 1.
 
 
 class Calibration(Frozen):
-    """What validation showed of early exits: enough to set a threshold for any budget.
+    """Enough to set the thresholds for any budget, with no data at hand.
 
     Attributes:
-        images: The number of validation images.
-        harms: For each image that the last exit got right and an earlier one would have got
-            wrong, the confidence of that wrong answer. Highest first.
+        images: The number of held-out images.
+        harms: Highest first, the confidence below which early exits cost those images one right
+            answer, then two, and so on.
         floors: For each early exit, the lowest confidence at which it was right. Nothing is known
-            of its answers below that, however easy the validation split was.
+            of its answers below that, however easy the images were.
+        novelties: Theirs at the fullest look, highest first. A model without any calls no image
+            unknown.
         max_accuracy_drop: The budget in points that applies unless the user gives another.
+        max_unknown: Likewise, the percentage of familiar images that may be called unknown.
     """
 
     images: int = 0
     harms: tuple[float, ...] = ()
     floors: tuple[float, ...] = ()
+    novelties: tuple[float, ...] = ()
     max_accuracy_drop: float = DEFAULT_ACCURACY_DROP
+    max_unknown: float = DEFAULT_MAX_UNKNOWN
 
     def threshold(self, max_accuracy_drop: float | None = None, early_exit: bool = True) -> float:
         """Return the confidence that an early answer must exceed.
 
-        This is conformal risk control (Angelopoulos et al., 2022): if `k` of `n` validation
-        images are harmed at a threshold, a new image from the same source is harmed with
-        probability at most `(k + 1) / (n + 1)`.
+        This is conformal risk control (Angelopoulos et al., 2022): if `n` held-out images lose `k`
+        right answers at a threshold, a new one from the same source is expected to lose at most
+        `(k + 1) / (n + 1)`.
         """
         points = self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop
         if not 0 <= points <= 100:
@@ -47,31 +54,53 @@ class Calibration(Frozen):
             return NEVER
         return self.harms[allowed] if allowed < len(self.harms) else 0.0
 
+    def novelty_limit(self, percent: float) -> float:
+        """Return the novelty that at most this percentage of familiar images exceed.
 
-def calibrate_exits(
-    probabilities: Sequence[np.ndarray], truth: np.ndarray, max_accuracy_drop: float
-) -> Calibration:
-    """Record the threshold below which each validation image would lose its right answer.
+        A new image exceeds the `k`th highest of `n` with probability `k / (n + 1)`. Where too few
+        were held out for any `k`, the limit is extrapolated above the highest.
+        """
+        if not 0 <= percent <= 100:
+            raise SettingError(
+                f"--max-unknown is {percent}. Give a percentage from 0 to 100, such as 2."
+            )
+        if not percent or not self.novelties:
+            return math.inf
+        rank = percent / 100 * (len(self.novelties) + 1) + 1e-9
+        if rank < 1:
+            return self.novelties[0] - _TAIL * math.log(rank)
+        return self.novelties[min(math.floor(rank), len(self.novelties)) - 1]
+
+    def with_novelties(self, novelties: np.ndarray) -> "Calibration":
+        """Return this with the novelties, float `[images]`, of the held-out images."""
+        kept = novelties[:: math.ceil(len(novelties) / _MOST_NOVELTIES)]
+        return self.model_copy(update={"novelties": _rounded_up(np.sort(kept)[::-1], 1e3)})
+
+
+def calibrate_exits(probabilities: Sequence[np.ndarray], truth: np.ndarray) -> Calibration:
+    """Record how many right answers held-out images lose as the threshold falls.
 
     Args:
         probabilities: Each exit's, in order, as float `[images, classes]`.
         truth: Int `[images]`.
-        max_accuracy_drop: The default budget, in points.
     """
-    harm = np.zeros(len(truth))
-    highest = np.zeros(len(truth))
-    floors = []
-    for early in probabilities[:-1]:
-        sure, right = confidence(early)[:, 0], is_right(early, truth)
+    rights = [is_right(one, truth).astype(int) for one in probabilities]
+    floors, sures = [], []
+    for early, right in zip(probabilities[:-1], rights, strict=False):
+        sure = confidence(early)[:, 0]
         # Rounded down, so that the image which sets a floor still passes it.
-        floors.append(math.floor(sure[right].min(initial=1) * 1e5 - 1) / 1e5)
-        sure = np.where(sure > floors[-1], sure, 0)
-        # At any threshold that this exit passes, a more confident earlier one would have answered.
-        harm = np.where((sure > highest) & ~right, sure, harm)
-        highest = np.maximum(highest, sure)
-    harm = harm[is_right(probabilities[-1], truth) & (harm > 0)]
-    # Rounded up, so that a last-digit difference between runtimes cannot let these through.
-    harms = np.ceil(np.sort(harm)[::-1] * 1e5 + 1) / 1e5
-    return Calibration(
-        images=len(truth), harms=harms.tolist(), floors=floors, max_accuracy_drop=max_accuracy_drop
-    )
+        floors.append(math.floor(sure[right > 0].min(initial=1) * 1e5 - 1) / 1e5)
+        sures.append(np.where(sure > floors[-1], sure, 0))
+    # Below the highest confidence so far on its way, an image stops no later than that exit.
+    steps = np.ravel(np.maximum.accumulate(sures)) if sures else np.zeros(0)
+    order = np.argsort(-steps, kind="stable")[: np.count_nonzero(steps)]
+    losses = np.cumsum(np.diff(rights, axis=0).ravel()[order])
+    settled = np.diff(steps[order], append=0) < 0  # Equal confidences pass a threshold together.
+    worst = np.maximum.accumulate(losses[settled])
+    harms = steps[order][settled][np.searchsorted(worst, 1 + np.arange(worst.max(initial=0)))]
+    return Calibration(images=len(truth), harms=_rounded_up(harms, 1e5), floors=floors)
+
+
+def _rounded_up(values: np.ndarray, steps: float) -> tuple[float, ...]:
+    """Round up, so that a last-digit difference between runtimes moves no image across."""
+    return tuple((np.ceil(values.astype(float) * steps + 1) / steps).tolist())

@@ -1,13 +1,15 @@
 """The one loop that takes a batch down the chain of exits, on the host and inside a graph."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from sceneadapt.policy.novelty import Detector
 from sceneadapt.policy.stopping import Policy
-from sceneadapt.spec.model import PIXELS, ROUTE
+from sceneadapt.spec.model import PIXELS, ROUTE, Exit, Spec
 
 # Takes named arrays for some images, and returns others.
 Runner = Callable[[Mapping[str, np.ndarray]], Mapping[str, np.ndarray]]
@@ -16,10 +18,19 @@ Segments = Mapping[str, Runner]
 
 
 class Answers(NamedTuple):
-    """For each image of a batch: the int exit that answered, and the rest of its `Decision`."""
+    """The answers for a batch.
+
+    Attributes:
+        exits: Int `[n]`, the exit that answered.
+        probabilities: Float32 `[n, classes]`.
+        novelties: Float32 `[n]`.
+        unknown: Bool `[n]`.
+    """
 
     exits: Any
     probabilities: Any
+    novelties: Any
+    unknown: Any
 
 
 class Backend:
@@ -42,6 +53,19 @@ class Backend:
     def none_left(self, rows: Any) -> bool:
         """Return whether the loop can stop. A graph cannot know that while it is being built."""
         return not len(rows)
+
+
+def with_novelty(
+    spec: Spec, segments: Segments, detectors: Mapping[str, Detector], xp: ModuleType = np
+) -> dict[str, Runner]:
+    """Return segments that also give the novelty of each exit that has a detector."""
+
+    def run(exit: Exit, known: Mapping[str, Any]) -> dict[str, Any]:
+        outputs = segments[exit.name](known)
+        return {**outputs, exit.novelty: detectors[exit.name].novelty(outputs[exit.descriptor], xp)}
+
+    scored = {e.name: functools.partial(run, e) for e in spec.exits if e.name in detectors}
+    return {**segments, **scored}
 
 
 def run_chain(
@@ -77,7 +101,10 @@ def run_chain(
         if backend.none_left(waiting := backend.take(waiting, onwards)):
             break
         known = {name: backend.take(array, onwards) for name, array in known.items()}
-    return Answers(*(backend.stitch(rows, parts) for parts in zip(*answers, strict=True)))
+    exits, probabilities, novelty = (
+        backend.stitch(rows, parts) for parts in zip(*answers, strict=True)
+    )
+    return Answers(exits, probabilities, novelty[:, 0], policy.is_unknown(novelty[:, 0]))
 
 
 def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:
@@ -85,7 +112,7 @@ def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:
     known = {PIXELS: pixels}
     for run in segments.values():
         known |= run(known)
-    return {name: array for name, array in known.items() if array.ndim == 2}
+    return {name: array for name, array in known.items() if len(array.shape) == 2}
 
 
 def replay(

@@ -1,4 +1,4 @@
-"""The stopping rule: whether an exit answers an image or passes it on.
+"""The stopping rule: whether an exit answers an image, passes it on, or calls it unknown.
 
 It is written over `xp`, which is `numpy` on the host and `keras.ops` inside an exported graph.
 """
@@ -14,6 +14,10 @@ from sceneadapt.policy.calibration import Calibration
 from sceneadapt.spec.model import ROUTE, Spec
 from sceneadapt.task.loss import confidence
 
+# A glance is a poor judge of novelty, so it passes on this many times the images that may be called
+# unknown in the end.
+_GLANCE_CAUTION = 2
+
 
 class Decision(NamedTuple):
     """What an exit makes of the images that reach it.
@@ -21,10 +25,12 @@ class Decision(NamedTuple):
     Attributes:
         done: Bool `[n, 1]`, true where it answers.
         probabilities: Float32 `[n, all classes]`, each row summing to one.
+        novelty: Float32 `[n, 1]`.
     """
 
     done: Any
     probabilities: Any
+    novelty: Any
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,25 @@ class Policy:
     calibration: Calibration
     max_accuracy_drop: float | None = None
     early_exit: bool = True
+    max_unknown: float | None = None
 
     def __post_init__(self) -> None:
-        self.calibration.threshold(self.max_accuracy_drop)  # Refuses a wrong budget at once.
+        _ = self.thresholds, self.novelty_limit  # A wrong budget is refused at once.
+
+    @property
+    def unknown_percent(self) -> float:
+        """The percentage of familiar images that may be called unknown."""
+        return self.calibration.max_unknown if self.max_unknown is None else self.max_unknown
+
+    @property
+    def novelty_limit(self) -> float:
+        """The novelty above which an image is unknown."""
+        return self.calibration.novelty_limit(self.unknown_percent)
+
+    @property
+    def glance_limit(self) -> float:
+        """The novelty above which an early exit passes an image on."""
+        return self.calibration.novelty_limit(min(100, _GLANCE_CAUTION * self.unknown_percent))
 
     @property
     def thresholds(self) -> tuple[float, ...]:
@@ -49,11 +71,20 @@ class Policy:
         """Apply the rule at one exit, to the outputs so far of the images that have reached it."""
         spec, exit = self.spec, self.spec.exits[index]
         own = outputs[exit.name]
+        sure = confidence(own, xp)
+        novelty = outputs[exit.novelty] if self.calibration.novelties else sure * 0.0
         if not spec.router:
-            return Decision(confidence(own, xp) > self.thresholds[index], own)
+            done = sure > self.thresholds[index]
+            if index < len(spec.exits) - 1:
+                done = done & (novelty <= self.glance_limit)
+            return Decision(done, own, novelty)
         route = outputs[ROUTE]
         trust = xp.matmul(route, np.eye(len(spec.exits), dtype="float32")[:, [index]])
         placed = xp.matmul(own, np.equal.outer(exit.classes, spec.classes).astype("float32"))
         # The router's doubt is spread evenly, so it lowers the confidence and keeps the label.
         spread = trust * placed + (1.0 - trust) * (1 / len(spec.classes))
-        return Decision(trust >= confidence(route, xp), spread)
+        return Decision(trust >= confidence(route, xp), spread, novelty)
+
+    def is_unknown(self, novelty: Any) -> Any:
+        """Return whether answers of this novelty are like none of the classes."""
+        return novelty > self.novelty_limit

@@ -40,7 +40,8 @@ def panel(picture: np.ndarray, explanation: Explanation, rank: int = 0) -> np.nd
     """Return one class's overlay with its class, confidence and exit."""
     label, confidence = explanation.labels[rank], explanation.confidences[rank]
     shown = overlay(picture, explanation.maps[rank])
-    return captioned(shown, shortened(label), f"{confidence:.1%}, exit {explanation.exit}")
+    lines = shortened(label), f"{confidence:.1%}, exit {explanation.exit}"
+    return captioned(shown, *["Unknown, but nearest to"] * (explanation.status != "ok"), *lines)
 
 
 def in_a_row(pictures: Sequence[np.ndarray]) -> np.ndarray:

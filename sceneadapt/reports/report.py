@@ -14,6 +14,7 @@ from sceneadapt.reports.pages import render
 from sceneadapt.reports.pictures import as_data_uri, as_picture, shrunk
 from sceneadapt.spec.explanations import Explanation
 from sceneadapt.spec.inputs import Reading
+from sceneadapt.spec.predictions import UNKNOWN
 from sceneadapt.storage.model_folder import Card
 from sceneadapt.storage.outputs import staged
 from sceneadapt.task.metrics import Evaluation, wilson_interval
@@ -43,7 +44,7 @@ def write_report(
         explain: Gives attention maps for the mistakes, if they are wanted.
     """
     found, right = evaluation.predictions, evaluation.right
-    confidences, labels, exits = found.confidences, found.labels, found.exits
+    confidences, labels, exits = found.confidences, found.nearest, found.exits
 
     def example(row: int, explanation: Explanation | None = None) -> dict[str, Any]:
         picture = shrunk(as_picture(evaluation.scenes[row], card.spec.input, reading), _THUMBNAIL)
@@ -90,6 +91,11 @@ def write_report(
         examples=[
             [example(row) for row in rows[:: len(rows) // EXAMPLES or 1][:EXAMPLES]]
             for rows in by_exit
+        ],
+        unknown=[
+            example(row)
+            for row in np.argsort(-found.novelties, kind="stable")[: 2 * EXAMPLES]
+            if found.status_indices[row] == UNKNOWN
         ],
         mistakes=[example(row, one) for row, one in zip(wrong, maps, strict=True)],
     )

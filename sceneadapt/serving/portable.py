@@ -23,7 +23,6 @@ from sceneadapt.inference.runtime import Graph
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.onnx_graph import to_onnx
 from sceneadapt.policy.chain import Answers, Runner, Segments
-from sceneadapt.policy.stopping import Policy
 from sceneadapt.serving.probes import probe_images, require_same
 from sceneadapt.spec.model import ROUTE, Spec
 from sceneadapt.storage.model_folder import graph_file
@@ -37,7 +36,7 @@ def publish_portable(network: Network, classifier: Classifier, out: Path, format
     spec = network.spec
     with staged(out) as draft, progress.bar("Exporting and checking", 2) as advance:
         draft.mkdir()
-        models = _deciding_segments(network, classifier.policy)
+        models = _deciding_segments(network, classifier)
         written = _WRITERS[format](models, draft)
         _describe(spec, models, format, draft)
         advance(1)
@@ -49,17 +48,25 @@ def publish_portable(network: Network, classifier: Classifier, out: Path, format
     return out
 
 
-def _deciding_segments(network: Network, policy: Policy) -> Models:
-    """Return the network's segments, with the policy's `answer` in place of each exit's output."""
-    segments = network.segments()
-    for index, name in enumerate(network.spec.exit_names):
-        inputs, outputs = dict(segments[name].input), dict(segments[name].output)
+def _deciding_segments(network: Network, classifier: Classifier) -> Models:
+    """Return the network's segments, with the policy's decision in place of each exit's outputs."""
+    segments, policy, detectors = (
+        network.segments(),
+        classifier.policy,
+        classifier.folder.detectors(),
+    )
+    for index, exit in enumerate(network.spec.exits):
+        inputs, outputs = dict(segments[exit.name].input), dict(segments[exit.name].output)
         if network.router:
             inputs[ROUTE] = keras.Input([len(network.spec.exits)], name=ROUTE)
-        decision = policy.decide(index, inputs | outputs, keras.ops)
-        outputs["answer"] = decision.probabilities * keras.ops.cast(decision.done, "float32")
-        del outputs[name]
-        segments[name] = keras.Model(inputs, outputs)
+        known = {**inputs, exit.name: outputs.pop(exit.name)}
+        descriptor = outputs.pop(exit.descriptor)
+        if detectors:
+            known[exit.novelty] = detectors[exit.name].novelty(descriptor, keras.ops)
+        done, probabilities, outputs["novelty"] = policy.decide(index, known, keras.ops)
+        outputs["answer"] = probabilities * keras.ops.cast(done, "float32")
+        outputs["unknown"] = keras.ops.cast(policy.is_unknown(outputs["novelty"]), "float32")
+        segments[exit.name] = keras.Model(inputs, outputs)
     return segments
 
 
@@ -125,4 +132,8 @@ def _run_script(folder: Path, graphs: Segments, images: np.ndarray) -> Answers:
     found = [script["classify"](image[None].astype(np.float32), graphs) for image in images]
     names = [name for name in graphs if name != ROUTE]
     exits = np.array([names.index(name) for name, _ in found])
-    return Answers(exits, np.concatenate([outputs["answer"] for _, outputs in found]))
+    probabilities, novelties, unknown = (
+        np.concatenate([outputs[name] for _, outputs in found])
+        for name in ("answer", "novelty", "unknown")
+    )
+    return Answers(exits, probabilities, novelties[:, 0], unknown[:, 0] > 0)

@@ -1,7 +1,10 @@
 """Holding an export to the answers of `predict`, on synthetic images that reach every exit."""
 
+import functools
 import math
+from collections.abc import Mapping
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -9,10 +12,12 @@ from sceneadapt.data import synthetic
 from sceneadapt.errors import ExportError
 from sceneadapt.inference.classifier import Classifier
 from sceneadapt.models.assembly import Network
-from sceneadapt.policy.chain import Answers
+from sceneadapt.policy.chain import Answers, every_exit, with_novelty
+from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import InputSpec
+from sceneadapt.spec.model import ROUTE
 
-_TOLERANCE = 2e-3
+_TOLERANCE, _NOVELTY_TOLERANCE = 2e-3, 0.05
 _SCENES = 24
 _MOST_NUDGES = 60
 _NUDGE = 0.04  # Of a band's deviation.
@@ -32,8 +37,8 @@ def probe_images(network: Network, classifier: Classifier) -> np.ndarray:
             possible.discard(index)
         elif bar < 1 / len(spec.classes) and not spec.router:
             possible -= set(range(index + 1, last + 1))
-    exits, probabilities = classifier.run(scenes)
-    surest = scenes[probabilities.max(axis=1).argmax()]
+    exits, probabilities, novelties, _ = classifier.run(scenes)
+    surest = scenes[(probabilities.max(axis=1) - novelties).argmax()]
     missing = sorted(possible - set(exits.tolist()))
     return np.stack([*scenes, *(_steer(network, classifier, surest, index) for index in missing)])
 
@@ -59,28 +64,44 @@ def _stored(values: np.ndarray, input_spec: InputSpec) -> np.ndarray:
 def _steer(network: Network, classifier: Classifier, image: np.ndarray, index: int) -> np.ndarray:
     """Follow the gradient of an image until this exit answers it."""
     spec, values = network.spec, image[None].astype(np.float32)
-    for nudge in np.linspace(_NUDGE, _NUDGE / 4, _MOST_NUDGES):
-        given = tf.constant(values)
+    graphs = {name: functools.partial(_call, one) for name, one in network.segments().items()}
+    segments = with_novelty(spec, graphs, classifier.folder.detectors(), keras.ops)
+
+    @tf.function(autograph=False)
+    def slope(given: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(given)
-            if network.router:
-                aim = tf.math.log(network.router.model(given)[0, index] + 1e-30)
-            else:
-                outputs = network.model(given)
-                sure = [_log_odds(outputs[name][0]) for name in spec.exit_names[: index + 1]]
-                bars = [
-                    math.log(one / (1 - one))
-                    for one in np.clip(classifier.policy.thresholds, 1e-9, 1 - 1e-9)
-                ]
-                aim = -sum(
-                    tf.nn.relu(one - bar + 1) for one, bar in zip(sure[:-1], bars, strict=False)
-                )
-                aim -= tf.nn.relu(bars[index] + 1 - sure[-1]) * (index < len(spec.exits) - 1)
-        step = np.sign(tape.gradient(aim, given)) * nudge * np.array(spec.input.deviation)
+            aim = _aim(classifier.policy, every_exit(segments, given), index)
+        return tape.gradient(aim, given)
+
+    for nudge in np.linspace(_NUDGE, _NUDGE / 4, _MOST_NUDGES):
+        step = np.sign(slope(tf.constant(values))) * nudge * np.array(spec.input.deviation)
         values = np.clip(values + step, *spec.input.value_range).astype(np.float32)
         if classifier.run(_stored(values, spec.input)).exits[0] == index:
             break
     return _stored(values, spec.input)[0]
+
+
+def _call(segment: keras.Model, known: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    return segment({name: known[name] for name in segment.input})
+
+
+def _aim(policy: Policy, outputs: Mapping[str, tf.Tensor], index: int) -> tf.Tensor:
+    """Return a number that rises as one image comes nearer to being answered by this exit."""
+    exits = policy.spec.exits
+    if policy.spec.router:
+        return tf.math.log(outputs[ROUTE][0, index] + 1e-30)
+    bars = np.clip(policy.thresholds, 1e-9, 1 - 1e-9)
+    leads = [
+        _log_odds(outputs[exit.name][0]) - math.log(bar / (1 - bar))
+        for exit, bar in zip(exits, bars, strict=True)
+    ]
+    aim = -sum(tf.nn.relu(lead + 1) for lead in leads[:index])
+    if index < len(exits) - 1:
+        aim -= tf.nn.relu(1 - leads[index])
+        if exits[index].novelty in outputs:
+            aim -= 3 * tf.nn.relu(outputs[exits[index].novelty][0, 0] + 0.3 - policy.glance_limit)
+    return aim
 
 
 def _log_odds(probabilities: tf.Tensor) -> tf.Tensor:
@@ -91,9 +112,9 @@ def _log_odds(probabilities: tf.Tensor) -> tf.Tensor:
 
 def require_same(what: str, found: Answers, expected: Answers) -> None:
     """Raise `ExportError` unless an export's answers are the expected ones."""
-    same = (abs(found.probabilities - expected.probabilities).max(axis=1) <= _TOLERANCE) & (
-        found.exits == expected.exits
-    )
+    same = (found.exits == expected.exits) & (found.unknown == expected.unknown)
+    same &= abs(found.probabilities - expected.probabilities).max(axis=1) <= _TOLERANCE
+    same &= np.isclose(found.novelties, expected.novelties, 0.01, _NOVELTY_TOLERANCE)
     # Rounding may tip one image that lies on a threshold, but that excuses no exit altogether.
     if (differing := int((~same).sum())) > 1 or set(expected.exits[same]) != set(expected.exits):
         raise ExportError(

@@ -7,10 +7,10 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from sceneadapt.inference.classifier import Classifier
 from sceneadapt.inference.signatures import ANYTHING, IMAGE_BYTES, SIGNATURES, UNREADABLE
 from sceneadapt.models.assembly import Network
-from sceneadapt.policy.chain import Answers, Backend, run_chain
-from sceneadapt.policy.stopping import Policy
+from sceneadapt.policy.chain import Answers, Backend, run_chain, with_novelty
 from sceneadapt.serving.graph_reader import conform_batch, decode_batch
 from sceneadapt.spec import predictions
 from sceneadapt.spec.model import PIXELS, Spec
@@ -18,31 +18,36 @@ from sceneadapt.spec.model import PIXELS, Spec
 Tensors = dict[str, tf.Tensor]
 
 
-def write_saved_model(network: Network, policy: Policy, path: Path) -> None:
+def write_saved_model(network: Network, classifier: Classifier, path: Path) -> None:
     """Write a SavedModel with signatures for encoded images, for pixels and for its own spec."""
     spec = network.spec
     input_spec = spec.input
-    segments = {
+    graphs = {
         name: functools.partial(_run_segment, one) for name, one in network.segments().items()
     }
+    segments = with_novelty(spec, graphs, classifier.folder.detectors(), keras.ops)
 
     @tf.function(input_signature=[tf.TensorSpec((None, *input_spec.shape))], autograph=False)
     def chain(images: tf.Tensor) -> Answers:
-        return run_chain(policy, segments, images, backend=_GraphBackend())
+        return run_chain(classifier.policy, segments, images, backend=_GraphBackend())
 
     def classify(images: tf.Tensor, empty: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> Tensors:
         """Answer for `count` images, of which those at `rows` could be read."""
         run = tf.where(~empty)[:, 0]
-        exits, probabilities = chain(tf.gather(images, run))
+        exits, probabilities, novelties, unknown = chain(tf.gather(images, run))
         places = tf.gather(rows, run)[:, None]
-        statuses = tf.where(empty, predictions.EMPTY, predictions.OK)
+        statuses = tf.tensor_scatter_nd_update(
+            tf.fill([count], predictions.UNREADABLE),
+            rows[:, None],
+            tf.fill(tf.shape(rows), predictions.EMPTY),
+        )
+        answered = tf.where(unknown, predictions.UNKNOWN, predictions.OK)
         return _answers(
             spec,
             tf.scatter_nd(places, probabilities, (count, len(spec.classes))),
             tf.scatter_nd(places, exits + 1, [count]) - 1,
-            tf.tensor_scatter_nd_update(
-                tf.fill([count], predictions.UNREADABLE), rows[:, None], statuses
-            ),
+            tf.tensor_scatter_nd_update(statuses, places, answered),
+            tf.scatter_nd(places, novelties, [count]),
         )
 
     def serve_bytes(image_bytes: tf.Tensor) -> Tensors:
@@ -97,13 +102,17 @@ def _run_segment(segment: keras.Model, known: Mapping[str, tf.Tensor]) -> Tensor
 
 
 def _answers(
-    spec: Spec, probabilities: tf.Tensor, exits: tf.Tensor, statuses: tf.Tensor
+    spec: Spec,
+    probabilities: tf.Tensor,
+    exits: tf.Tensor,
+    statuses: tf.Tensor,
+    novelties: tf.Tensor,
 ) -> Tensors:
     probabilities = tf.ensure_shape(probabilities, (None, len(spec.classes)))
     exits, statuses = (tf.ensure_shape(one, [None]) for one in (exits, statuses))
-    labels = tf.gather(spec.classes, tf.argmax(probabilities, axis=1))
+    nearest = tf.where(exits < 0, "", tf.gather(spec.classes, tf.argmax(probabilities, axis=1)))
     return {
-        "label": tf.where(exits < 0, "", labels),
+        "label": tf.where(statuses == predictions.OK, nearest, ""),
         "confidence": tf.reduce_max(probabilities, axis=1),
         "probabilities": probabilities,
         "exit": tf.where(
@@ -112,4 +121,6 @@ def _answers(
             tf.gather(["", *spec.exit_names], exits + 1),
         ),
         "status": tf.gather(predictions.STATUSES, statuses),
+        "nearest": nearest,
+        "novelty": tf.ensure_shape(novelties, [None]),
     }

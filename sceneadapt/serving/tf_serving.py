@@ -56,7 +56,7 @@ def publish_saved_model(network: Network, classifier: Classifier, base: Path) ->
         as_os_error(),
     ):
         with quiet():
-            write_saved_model(network, classifier.policy, draft)
+            write_saved_model(network, classifier, draft)
         advance(1)
         images = probe_images(network, classifier)
         expected = classifier.run(images)

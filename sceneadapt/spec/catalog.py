@@ -45,7 +45,7 @@ class Entry:
     Attributes:
         description: A line for `sceneadapt models`.
         backbone: Its builder's name.
-        exits: The stage and head of each exit. Three exits with no `router` see growing scales.
+        exits: The stage and head of each exit. Several with no `router` see growing scales.
         batch_norm: Whether its published form has BatchNorm.
         pretrained: Its weights, if any are published.
         frozen_to: With those weights, the last stage that stays fixed at `standard` and at `best`.
@@ -110,7 +110,7 @@ MODELS = {
     "adaptive": Entry(
         "Glances at a small copy first, and looks closer only while unsure",
         "mobilenet-v3-short",
-        (("stage7", "evidence"),) * 3,
+        (("stage7", "evidence"),) * 2,
         pretrained=_MOBILENET_V3,
         frozen_to=("stage4", "stage4"),
         shared_to="stage4",
@@ -210,7 +210,7 @@ def make_spec(
     entry = entry_named(name)
     norm = entry.batch_norm if batch_norm is None else batch_norm
     count = len(entry.exits)
-    names: Sequence[str] = LEVELS if count > 1 else [ONLY_EXIT]
+    names: Sequence[str] = {1: (ONLY_EXIT,), 2: LEVELS[::2], 3: LEVELS}[count]
     scales: Sequence[int] = [input_spec.size] * count
     known = [tuple(classes)] * count
     if entry.router:
@@ -221,7 +221,7 @@ def make_spec(
         route = router.exits[0].model_copy(update={"name": ROUTE})
         router = router.model_copy(update={"exits": (route,)})
     elif count > 1:
-        scales = glance_scales(input_spec.size)
+        scales = [glance_scales(input_spec.size)[LEVELS.index(one)] for one in names]
     return Spec(
         name=name,
         backbone=Backbone(name=entry.backbone, width=width, batch_norm=norm),

@@ -24,6 +24,7 @@ class Explanation:
         method: One of `METHODS`.
         source: In words, the layer and the look that the maps come from.
         maps: Float32 `[labels, cells, cells]`, as the method gives them.
+        status: `ok`, or `unknown` if the image is like none of the classes.
     """
 
     path: str
@@ -33,10 +34,11 @@ class Explanation:
     method: str
     source: str
     maps: np.ndarray
+    status: str = "ok"
 
     @property
     def label(self) -> str:
-        """The likeliest class."""
+        """The likeliest class, whatever the status."""
         return self.labels[0]
 
     @property

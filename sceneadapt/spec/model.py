@@ -40,6 +40,16 @@ class Exit(Frozen):
     head: Head = "linear"
     expansion: float = Field(1.0, gt=0, le=1)
 
+    @property
+    def descriptor(self) -> str:
+        """The name of the output from which its novelty is worked out."""
+        return f"{self.name}_descriptor"
+
+    @property
+    def novelty(self) -> str:
+        """The name of that novelty."""
+        return f"{self.name}_novelty"
+
 
 class Spec(Frozen):
     """All that is needed to build a model again, apart from its weights.

@@ -12,6 +12,7 @@ from sceneadapt.spec.recipe import NOTHING_FROZEN, Recipe
 from sceneadapt.spec.schedule import make_schedule
 
 THINNING_IMAGES = 4000
+_FEW_LABELS, _FOLDS = 1000, 4
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,21 @@ def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
     return recipe.model_copy(update={"router": router})
 
 
+def choose_folds(recipe: Recipe, labels: int) -> int:
+    """Return the folds to cross-validate in, or 1 to calibrate on the validation split.
+
+    A few labels are too precious to set aside, and too few to vouch for an early exit unless each
+    of them is used. Only a pretrained chain of scales is cheap enough to fit several times over.
+    """
+    entry = entry_named(recipe.model or DEFAULT_MODEL)
+    if (recipe.folds or 1) > 1 and (entry.router or recipe.keep_best):
+        raise SettingError("folds cannot be above 1 for a routed model, or with keep_best.")
+    cheap = recipe.pretrained and entry.shared_to and recipe.frozen_to != NOTHING_FROZEN
+    return recipe.folds or (
+        _FOLDS if cheap and labels < _FEW_LABELS and not recipe.keep_best else 1
+    )
+
+
 def choose_size(recipe: Recipe, side: int) -> int:
     """Return the input size for images whose typical side is `side`.
 
@@ -144,7 +160,8 @@ def _thin_glances(spec: Spec, wanted: bool, init: Spec | None) -> Spec:
     """Narrow the early exits' own stages. It takes thousands of images to recover from that."""
     shares = [0.6 if wanted else 1.0] * (len(spec.exits) - 1) + [1.0]
     if init and _has_own_stages(init):
-        shares = [exit.expansion for exit in init.exits]
+        earlier = {exit.name: exit.expansion for exit in init.exits}
+        shares = [earlier[name] for name in spec.exit_names]
     exits = [
         exit.model_copy(update={"expansion": share})
         for exit, share in zip(spec.exits, shares, strict=True)

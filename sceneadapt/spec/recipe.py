@@ -14,6 +14,7 @@ from sceneadapt.errors import SettingError
 from sceneadapt.spec.inputs import Frozen, Nodata, PathLike
 
 DEFAULT_ACCURACY_DROP = 0.5
+DEFAULT_MAX_UNKNOWN = 2.0
 NOTHING_FROZEN = "nothing"
 MAX_RECIPE_BYTES = 2**20
 _NAMES = ("model", "effort", "optimizer", "schedule", "frozen_to", "precision")
@@ -42,6 +43,7 @@ class Recipe(Frozen):
     width: float | None = Field(None, gt=0, le=8)
     batch_norm: bool | None = None
     split: tuple[Positive, Positive, Share] = (3, 1, 1)
+    folds: int | None = Field(None, ge=1, le=10)
 
     frozen_to: str | None = None
     views: int | None = Field(None, ge=1, le=8)
@@ -64,6 +66,7 @@ class Recipe(Frozen):
     cache_gb: Share = 1.5
 
     max_accuracy_drop: float = Field(DEFAULT_ACCURACY_DROP, ge=0, le=100)
+    max_unknown: float = Field(DEFAULT_MAX_UNKNOWN, ge=0, le=100)
     router: "Recipe | None" = None
 
     @field_validator(*_NAMES, mode="before")

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from safetensors.numpy import load_file, save
 
 from sceneadapt.errors import ModelError
-from sceneadapt.policy.stopping import Calibration
+from sceneadapt.policy.calibration import Calibration
+from sceneadapt.policy.novelty import Detector, from_arrays
 from sceneadapt.spec.inputs import Frozen, PathLike
 from sceneadapt.spec.model import Spec
 from sceneadapt.storage.migrations import FORMAT_VERSION, migrate_card, migrate_split_record
@@ -20,6 +21,7 @@ from sceneadapt.storage.migrations import FORMAT_VERSION, migrate_card, migrate_
 MODEL_IN_RUN = "model"
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
+NOVELTY = "novelty.safetensors"
 SPLIT_RECORD = "seen.safetensors"
 
 
@@ -65,6 +67,12 @@ class ModelFolder:
     def weights(self) -> dict[str, np.ndarray]:
         """Return the weights by `layer/variable`."""
         return load_file(self.file(WEIGHTS))
+
+    def detectors(self) -> dict[str, Detector]:
+        """Return each exit's novelty detector, if the model has been calibrated with them."""
+        if not self.card.calibration.novelties:
+            return {}
+        return from_arrays(load_file(self.file(NOVELTY)), self.card.spec.exit_names)
 
     def split_record(self) -> dict[str, np.ndarray]:
         """Return the record of the images in each split of the run that made the model."""

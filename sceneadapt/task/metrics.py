@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sceneadapt.spec.predictions import Predictions
+from sceneadapt.spec.predictions import UNKNOWN, Predictions
 from sceneadapt.task.loss import is_right
 from sceneadapt.text import table
 
@@ -58,6 +58,8 @@ class Evaluation:
         router_accuracy: For a routed model, how often the router picked the right exit.
         right_if_routed_truly: For a routed model, bool `[images]`: whether each answer would be
             right at the exit that knows its true class. No real prediction can do that.
+        others: The answers for any images of classes that the model lacks. They count only in
+            `other_classes`.
     """
 
     predictions: Predictions
@@ -67,6 +69,7 @@ class Evaluation:
     left_out: int = 0
     router_accuracy: float | None = None
     right_if_routed_truly: np.ndarray | None = None
+    others: Predictions | None = None
 
     @property
     def true_label_accuracy(self) -> float | None:
@@ -87,8 +90,35 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float:
-        """The share of right answers."""
+        """The share of images whose nearest class is right, whether or not they are unknown."""
         return float(self.right.mean())
+
+    @property
+    def unknown_share(self) -> float:
+        """The share of the images that were called unknown."""
+        return float(np.mean(self.predictions.status_indices == UNKNOWN))
+
+    @property
+    def answered_accuracy(self) -> float | None:
+        """The accuracy on the rest, or None if there are none."""
+        answered = self.right[self.predictions.status_indices != UNKNOWN]
+        return float(answered.mean()) if len(answered) else None
+
+    @property
+    def other_classes(self) -> dict[str, Any] | None:
+        """Of images of classes that the model lacks: their number, `unknown_share` and `auroc`.
+
+        That is the chance that one of them has a higher novelty than an image of a known class.
+        """
+        if self.others is None:
+            return None
+        familiar, novelties = np.sort(self.predictions.novelties), self.others.novelties
+        below = sum(np.searchsorted(familiar, novelties, side) for side in ("left", "right"))
+        return {
+            "images": len(self.others),
+            "unknown_share": float(np.mean(self.others.status_indices == UNKNOWN)),
+            "auroc": float(np.mean(below) / 2 / len(familiar)),
+        }
 
     @property
     def accuracy_interval(self) -> tuple[float, float]:
@@ -99,7 +129,7 @@ class Evaluation:
     def confusion(self) -> np.ndarray:
         """Int `[true class, predicted class]` counts."""
         count = len(self.predictions.classes)
-        cells = self.truth * count + self.predictions.label_indices
+        cells = self.truth * count + self.predictions.nearest_indices
         return np.bincount(cells, minlength=count**2).reshape(count, count)
 
     @property
@@ -184,6 +214,7 @@ class Evaluation:
         names = (
             *("images", "split", "left_out", "accuracy", "accuracy_interval", "kappa"),
             *("macro_precision", "macro_recall", "macro_f1", "calibration_error"),
+            *("unknown_share", "answered_accuracy", "other_classes"),
             *("exits", "exit_accuracy", "classes"),
             *(
                 ()
@@ -204,6 +235,17 @@ class Evaluation:
             f"recall {self.macro_recall:.3f}, F1 {self.macro_f1:.3f}, "
             f"calibration error {self.calibration_error:.3f}",
         ]
+        if self.unknown_share:
+            rest = self.answered_accuracy
+            lines.append(
+                f"{self.unknown_share:.2%} are called unknown"
+                + ("" if rest is None else f", and accuracy on the rest is {rest:.2%}")
+            )
+        if other := self.other_classes:
+            lines.append(
+                f"Of {other['images']:,} images of other classes, {other['unknown_share']:.2%} "
+                f"are called unknown. Novelty tells them apart at AUROC {other['auroc']:.3f}"
+            )
         if self.true_label_accuracy is not None:
             lines.append(
                 f"The router is right on {self.router_accuracy:.2%}. "

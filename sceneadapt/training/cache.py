@@ -5,13 +5,14 @@ import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from sceneadapt.errors import TrainingError
+from sceneadapt.parallel import shares
 from sceneadapt.training.augmentation import ORDER
 from sceneadapt.training.pipeline import Source
 
@@ -70,13 +71,19 @@ class Cache:
                 )
         self._release()
 
-    def source(self, names: Sequence[str]) -> Source:
-        """Return some of the tensors as a source that gives each row in a random stored view."""
+    def chunks(self, name: str) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
+        """Yield some rows at a time, with one tensor's first view of them."""
+        for rows in shares(self.arrays[name].shape[1], 128):
+            self._release()
+            yield list(rows), {name: self.arrays[name][0, rows.start : rows.stop]}
+
+    def source(self, names: Sequence[str], images: np.ndarray) -> Source:
+        """Return some tensors of some images, as a source that gives each in a random view."""
         arrays = {name: self.arrays[name] for name in names}
 
         def read(rows: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
             self._release()
-            return {name: array[draws % len(array), rows] for name, array in arrays.items()}
+            return {name: array[draws % len(array), images[rows]] for name, array in arrays.items()}
 
         return Source(
             {name: array.shape[2:] for name, array in arrays.items()},

@@ -1,7 +1,7 @@
-"""Setting each exit's last layers so that its output is a calibrated probability."""
+"""Calibrating a network on held-out images: its probabilities, its novelty and its early exits."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from keras import layers
@@ -11,10 +11,13 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.weights import Weights, get_weights
 from sceneadapt.policy.calibration import Calibration, calibrate_exits
 from sceneadapt.policy.chain import replay
+from sceneadapt.policy.novelty import MOMENTS, Detector, Distance, logit_score
 from sceneadapt.policy.stopping import Policy
+from sceneadapt.spec.model import Exit
+from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.run_folder import History
 from sceneadapt.task.loss import blend_weights, is_right, to_probabilities
-from sceneadapt.training.discriminant import Linear
+from sceneadapt.training.discriminant import Discriminant, Linear
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class FittedModel:
     """A calibrated model.
 
     Attributes:
-        accuracy: On the validation images, with early exit on.
+        outputs: Each exit's probabilities and novelty for the held-out images.
+        accuracy: On those images, with early exit on.
         accuracies: That of each candidate that it was chosen from.
         history: The learning curves.
         divergence: If the loss stopped being finite at every learning rate, the error to raise
@@ -31,59 +35,113 @@ class FittedModel:
 
     network: Network
     weights: Weights
+    detectors: dict[str, Detector]
     calibration: Calibration
+    outputs: dict[str, np.ndarray]
     accuracy: float
     accuracies: dict[str, float] = field(default_factory=dict)
     history: History = field(default_factory=list)
     divergence: TrainingError | None = None
 
 
-def calibrate(
-    network: Network,
-    learned: Mapping[str, np.ndarray],
-    evidence: Mapping[str, tuple[np.ndarray, Linear]],
-    truth: np.ndarray,
-    max_accuracy_drop: float,
-) -> FittedModel:
-    """Fold blending weights and temperatures into the network, and calibrate its early exits.
+@dataclass(frozen=True)
+class Readout:
+    """What is fitted in closed form to one exit's vectors, and what it makes of held-out images.
 
-    Args:
-        network: With its `learned` layers fitted.
-        learned: By exit, that layer's output for the validation images.
-        evidence: By exit with an evidence head, those images' moments and a linear map of them.
-        truth: Int `[images]`.
-        max_accuracy_drop: The default budget in points.
+    Attributes:
+        evidence: For an evidence head, the linear map of its moments.
+        distances: By kind of vector.
+        logits: Those of the `learned` layer, then any of `evidence`.
+        scores: `[images, 2 * vectors]`, those of the distances.
     """
+
+    evidence: Linear | None
+    distances: dict[str, Distance]
+    logits: list[np.ndarray]
+    scores: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        discriminants: Mapping[str, Discriminant],
+        vectors: Mapping[str, np.ndarray],
+        learned: np.ndarray,
+        fold: int,
+    ) -> "Readout":
+        """Fit to all images but a fold's, whose `vectors` and `learned` logits these are."""
+        distances = {k: discriminants[k].distance(one.shape[1], fold) for k, one in vectors.items()}
+        scores = np.hstack(
+            [part for k, one in vectors.items() for part in distances[k].scores(one)]
+        )
+        if MOMENTS not in vectors:
+            return cls(None, distances, [learned], scores)
+        kernel, bias = evidence = discriminants[MOMENTS].solve(vectors[MOMENTS].shape[1], fold)
+        return cls(evidence, distances, [learned, vectors[MOMENTS] @ kernel + bias], scores)
+
+    def judged_by(self, folds: Sequence["Readout"]) -> "Readout":
+        """Return this fit with the held-out images of some folds, as each fold's fit saw them."""
+        logits = [np.vstack(parts) for parts in zip(*(one.logits for one in folds), strict=True)]
+        return replace(self, logits=logits, scores=np.vstack([one.scores for one in folds]))
+
+
+def calibrate(
+    network: Network, readouts: Mapping[str, Readout], truth: np.ndarray, recipe: Recipe
+) -> FittedModel:
+    """Calibrate a network whose `learned` layers are fitted, given the held-out images' classes."""
     spec = network.spec
-    probabilities = {}
+    outputs, detectors = {}, {}
     earlier: list[np.ndarray] = []
     for exit in spec.exits:
-        tensors = network.exits[exit.name]
-        labels = np.array(spec.label_table(exit))[truth]
-        parts = [learned[exit.name]]
-        if tensors.evidence_layer:
-            moments, (kernel, bias) = evidence[exit.name]
-            parts += [moments @ kernel + bias, *earlier]
-        weights = blend_weights([part[labels >= 0] for part in parts], labels[labels >= 0])
-        if tensors.evidence_layer:
-            same = np.eye(len(exit.classes))
-            maps = [
-                weight * one for weight, one in zip(weights, (same, kernel, same), strict=False)
-            ]
-            _set_centred(tensors.evidence_layer, np.concatenate(maps), weights[1] * bias)
-        else:
-            layer = tensors.learned_layer
-            _set_centred(layer, *(weights[0] * one for one in layer.get_weights()))
-        earlier = [np.stack(parts, axis=-1) @ weights]
-        probabilities[exit.name] = to_probabilities(earlier[0])
-    calibration = Calibration(images=len(truth), max_accuracy_drop=max_accuracy_drop)
+        readout, labels = readouts[exit.name], np.array(spec.label_table(exit))[truth]
+        parts = readout.logits + (earlier if readout.evidence else [])
+        earlier = [blend_logits(network, exit, parts, readout.evidence, labels)]
+        described = readout.logits[:1] * bool(readout.evidence) + earlier
+        scores = np.hstack([readout.scores, *map(logit_score, described)])
+        own = scores[labels >= 0] if (labels >= 0).any() else scores
+        detectors[exit.name] = Detector.calibrated(readout.distances, own)
+        outputs[exit.name] = to_probabilities(earlier[0])
+        outputs[exit.novelty] = detectors[exit.name].blend(scores)
+    calibration = Calibration(images=len(truth))
     if not spec.router:
-        calibration = calibrate_exits(list(probabilities.values()), truth, max_accuracy_drop)
+        calibration = calibrate_exits([outputs[name] for name in spec.exit_names], truth)
+        calibration = calibration.with_novelties(outputs[spec.exits[-1].novelty][:, 0])
+    calibration = calibration.model_copy(
+        update=recipe.model_dump(include={"max_accuracy_drop", "max_unknown"})
+    )
     # A routed model is sent by the true label here, since its candidates all share one router.
     sent_to = np.array(spec.class_exits)[truth] if spec.router else None
-    answers = replay(Policy(spec, calibration), probabilities, sent_to)
+    answers = replay(Policy(spec, calibration), outputs, sent_to)
     accuracy = float(is_right(answers.probabilities, truth).mean())
-    return FittedModel(network, get_weights(network.model.layers), calibration, accuracy)
+    weights = get_weights(network.model.layers)
+    return FittedModel(network, weights, detectors, calibration, outputs, accuracy)
+
+
+def blend_logits(
+    network: Network,
+    exit: Exit,
+    parts: Sequence[np.ndarray],
+    evidence: Linear | None,
+    labels: np.ndarray,
+) -> np.ndarray:
+    """Fold blending weights, or a temperature, into an exit's last layer, and return its logits.
+
+    Args:
+        network: Has the exit.
+        exit: The exit.
+        parts: The held-out images' logits from each source that it blends.
+        evidence: For an evidence head, the map that gave the second of those.
+        labels: Int `[images]`, their classes at this exit, or -1.
+    """
+    tensors = network.exits[exit.name]
+    weights = blend_weights([part[labels >= 0] for part in parts], labels[labels >= 0])
+    if evidence:
+        same, (kernel, bias) = np.eye(len(exit.classes)), evidence
+        maps = [weight * one for weight, one in zip(weights, (same, kernel, same), strict=False)]
+        _set_centred(tensors.evidence_layer, np.concatenate(maps), weights[1] * bias)
+    else:
+        layer = tensors.learned_layer
+        _set_centred(layer, *(weights[0] * one for one in layer.get_weights()))
+    return np.stack(parts, axis=-1) @ weights
 
 
 def _set_centred(layer: layers.Dense, kernel: np.ndarray, bias: np.ndarray) -> None:

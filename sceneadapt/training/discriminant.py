@@ -1,28 +1,41 @@
-"""Linear heads in closed form: shrinkage LDA from running sums, so memory stays flat."""
+"""Linear heads and class distances in closed form, from running sums, so memory stays flat."""
 
 from collections.abc import Callable
 
 import numpy as np
 import scipy.linalg
 
+from sceneadapt.data.scenes import NO_FOLD
+from sceneadapt.policy.novelty import Distance
+
 Linear = tuple[np.ndarray, np.ndarray]  # A kernel and a bias.
+_RANK = 128  # The axes of the covariance that a distance keeps. Each costs time at every image.
 
 
 class Discriminant:
-    """Accumulates features by class, and solves for the linear layer that separates them."""
+    """Accumulates features by class and by fold, and solves shrinkage LDA on them.
 
-    def __init__(self, features: int, classes: int) -> None:
-        self._counts = np.zeros(classes)
-        self._sums = np.zeros((classes, features))
-        self._scatter = np.zeros((features, features))
+    Each image gives `views` rows. Its methods take `leading`, to use only that many features from
+    the first, and `without`, a fold to leave out.
+    """
 
-    def add(self, features: np.ndarray, labels: np.ndarray) -> None:
+    def __init__(self, features: int, classes: int, views: int = 1, folds: int = 0) -> None:
+        self._views = views
+        self._counts = np.zeros((folds + 1, classes))  # The last row is that of `NO_FOLD`.
+        self._sums = np.zeros((folds + 1, classes, features))
+        self._scatter = np.zeros((folds + 1, features, features))
+
+    def add(
+        self, features: np.ndarray, labels: np.ndarray, folds: np.ndarray | int = NO_FOLD
+    ) -> None:
         """Take in float `[n, features]`. Rows whose label is -1 are passed over."""
-        features, labels = features[labels >= 0].astype(float), labels[labels >= 0]
-        members = np.equal.outer(np.arange(len(self._counts)), labels)
-        self._counts += members.sum(axis=1)
-        self._sums += members @ features
-        self._scatter += features.T @ features
+        for fold in np.unique(folds):
+            rows = (labels >= 0) & (folds == fold)
+            some = features[rows].astype(float)
+            members = np.equal.outer(np.arange(self._counts.shape[1]), labels[rows])
+            self._counts[fold] += members.sum(axis=1)
+            self._sums[fold] += members @ some
+            self._scatter[fold] += some.T @ some
 
     def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> None:
         """Take in what other workers have seen, given a function that sums over them all."""
@@ -30,26 +43,42 @@ class Discriminant:
             total, (self._counts, self._sums, self._scatter)
         )
 
-    def solve(self, views: int, leading: int | None = None) -> Linear:
-        """Return a kernel `[features, classes]` and a bias `[classes]`.
+    def solve(self, leading: int | None = None, without: int = NO_FOLD) -> Linear:
+        """Return a kernel `[features, classes]` and a bias `[classes]`."""
+        shares, centre, spread, offsets, within = self._standardised(leading, without)
+        kernel = scipy.linalg.solve(within, offsets.T, assume_a="pos")
+        # Half the log prior matches the root by which the loss weighs rare classes up.
+        bias = (np.log(shares) - np.sum(offsets.T * kernel, axis=0)) / 2
+        kernel /= spread[:, None]
+        return kernel, bias - centre @ kernel
 
-        Args:
-            views: How many of the rows came from each image.
-            leading: Use only this many features, from the first.
-        """
-        sums, scatter = self._sums[:, :leading], self._scatter[:leading, :leading]
-        total, width = self._counts.sum(), len(scatter)
-        means, centre = sums / self._counts[:, None], sums.sum(axis=0) / total
+    def distance(self, leading: int | None = None, without: int = NO_FOLD) -> Distance:
+        """Return the distance to the nearest class."""
+        _, centre, spread, offsets, within = self._standardised(leading, without)
+        width, rank = len(within), min(_RANK, len(within) - 1)
+        variances, axes = scipy.linalg.eigh(within, subset_by_index=(width - rank, width - 1))
+        rest = (np.trace(within) - variances.sum()) / (width - rank)
+        axes *= np.sqrt(np.maximum(1 - rest / variances, 0))
+        means = offsets.T / rest**0.5
+        kernel = means - axes @ (axes.T @ means)
+        lengths = np.sqrt(np.maximum(np.sum(means * kernel, axis=0), 1e-6))
+        parts = centre, 1 / spread / rest**0.5, axes, kernel, lengths
+        return Distance(*(one.astype("float32") for one in parts))
+
+    def _standardised(self, leading: int | None, without: int) -> tuple[np.ndarray, ...]:
+        """Return the classes' shares, the features' centre and spread, and in those units the
+        classes' means and the shrunk covariance within them."""
+        kept = np.arange(len(self._counts)) != without
+        kept[NO_FOLD] = True
+        counts, sums = self._counts[kept].sum(0), self._sums[kept, :, :leading].sum(0)
+        scatter = self._scatter[kept, :leading, :leading].sum(0)
+        total, width = counts.sum(), len(scatter)
+        means, centre = sums / counts[:, None], sums.sum(axis=0) / total
         spread = np.sqrt(np.maximum(np.diag(scatter) / total - centre**2, 0))
         # Dead channels must not be blown up to the size of live ones.
         spread += 1e-2 * np.median(spread) + 1e-6
         within = (scatter - means.T @ sums) / total / np.outer(spread, spread)
-        shrinkage = np.clip(0.15 * width * views / total, 0.01, 0.5)
+        shrinkage = np.clip(0.15 * width * self._views / total, 0.01, 0.5)
         ridge = shrinkage * np.trace(within) / width + 1e-4
         within = (1 - shrinkage) * within + ridge * np.eye(width)
-        offsets = (means - centre) / spread
-        kernel = scipy.linalg.solve(within, offsets.T, assume_a="pos")
-        # Half the log prior matches the root by which the loss weighs rare classes up.
-        bias = (np.log(self._counts / total) - np.sum(offsets.T * kernel, axis=0)) / 2
-        kernel /= spread[:, None]
-        return kernel, bias - centre @ kernel
+        return counts / total, centre, spread, (means - centre) / spread, within

@@ -1,45 +1,41 @@
 """Fitting one network: heads in closed form, then fine-tuning, and keeping what validates best."""
 
 import functools
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import keras
 import numpy as np
-import tensorflow as tf
-from safetensors.numpy import load, save
+from threadpoolctl import threadpool_limits
 
-from sceneadapt.data.scenes import TRAIN, VALIDATION, Scene
+from sceneadapt.data.preparation import Prepared
+from sceneadapt.data.scenes import NO_FOLD
 from sceneadapt.errors import SettingError, TrainingError, listed, warn
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.models.weights import Weights, get_weights, set_weights
 from sceneadapt.parallel import in_parallel
-from sceneadapt.spec.catalog import entry_named
+from sceneadapt.policy.chain import Runner
+from sceneadapt.policy.novelty import FEATURES, MOMENTS
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.plan import Plan
-from sceneadapt.spec.recipe import NOTHING_FROZEN, Recipe
-from sceneadapt.spec.schedule import make_schedule
+from sceneadapt.spec.recipe import NOTHING_FROZEN
 from sceneadapt.storage.run_folder import RunFolder
-from sceneadapt.task.targets import class_indices, make_targets
-from sceneadapt.training.calibration import FittedModel, calibrate
-from sceneadapt.training.checkpoints import Checkpoint, TrainingState
-from sceneadapt.training.frozen_pass import FrozenFeatures, extract_features
+from sceneadapt.task.targets import class_indices
+from sceneadapt.training.calibration import FittedModel, Readout, calibrate
+from sceneadapt.training.checkpoints import TrainingState
+from sceneadapt.training.fine_tuning import FineTuner
+from sceneadapt.training.frozen_pass import VectorSums, extract_features
 from sceneadapt.training.initial_weights import start_network
-from sceneadapt.training.loop import run_training_loop
-from sceneadapt.training.pipeline import batches, side_by_side
 from sceneadapt.training.strategy import Distribution
-from sceneadapt.training.tensorboard import scalar_log
-from sceneadapt.training.train_step import Trainer
 
-_CURVE_IMAGES = 256  # Validation images that draw the learning curve, unless it picks a checkpoint.
-_STEP_PIXELS = 110**2
+# Fits a network to all images but a fold's, and reads out each exit. None if it diverged.
+Trial = Callable[[int], dict[str, Readout] | None]
 
 
 def fit(
     plan: Plan,
-    scenes: Sequence[Scene],
+    data: Prepared,
     published: Weights,
     earlier: Weights,
     distribution: Distribution,
@@ -49,27 +45,27 @@ def fit(
 
     Args:
         plan: What to fit. A router is fitted apart.
-        scenes: The training and the validation images, among others.
+        data: The scenes to learn from and to calibrate on.
         published: The pretrained weights, if any.
         earlier: The weights of the `--init` model, if any.
         distribution: The devices and the workers.
         run: Takes the checkpoints and the learning curves.
     """
-    fitter = _Fitter(plan, scenes, published, earlier, distribution, run)
+    fitter = _Fitter(plan, data, published, earlier, distribution, run)
     best = fitter.fit_heads()
-    accuracies, ends = {"frozen": best.accuracy}, []
-    for rate in dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned else ():
-        candidate, end = fitter.fine_tune(rate)
-        ends.append(end)
+    accuracies, history, problems = {"frozen": best.accuracy}, [], []
+    rates = dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned else {}
+    for rate in rates:
+        candidate, ends = fitter.fine_tune(rate)
+        history += ends[0].history
+        problems += [end.problem for end in ends if end.problem][:1]
         if candidate:
             accuracies[f"fine-tuned at {rate:g}"] = candidate.accuracy
             best = max(candidate, best, key=lambda one: one.accuracy)
     set_weights(best.network.model.layers, best.weights)
-    problems = [end.problem for end in ends if end.problem]
-    divergence = TrainingError(problems.pop()) if 0 < len(problems) == len(ends) else None
+    divergence = TrainingError(problems.pop()) if 0 < len(problems) == len(rates) else None
     for problem in problems:
         warn(problem)
-    history = [row for end in ends for row in end.history]
     return replace(best, accuracies=accuracies, history=history, divergence=divergence)
 
 
@@ -79,32 +75,28 @@ class _Fitter:
     def __init__(
         self,
         plan: Plan,
-        scenes: Sequence[Scene],
+        data: Prepared,
         published: Weights,
         earlier: Weights,
         distribution: Distribution,
         run: RunFolder,
     ) -> None:
         self.recipe = recipe = plan.recipe
-        self.distribution, self.run = distribution, run
-        self.splits = [[one for one in scenes if one.split == name] for name in (TRAIN, VALIDATION)]
-        self.train_truth, self.validation_truth = (
-            class_indices(one, plan.frozen.classes) for one in self.splits
-        )
+        self.data, self.distribution = data, distribution
+        self.folds = np.array([scene.fold for scene in data.held_out])
         keras.utils.set_random_seed(recipe.seed)
         self.frozen = self.tuned = start_network(plan.frozen, recipe, published, earlier)
         if plan.tuned and plan.tuned != plan.frozen:
             earlier = earlier | get_weights(self.frozen.model.layers)
             self.tuned = start_network(plan.tuned, recipe, published, earlier)
-        self.start_weights = get_weights(self.tuned.model.layers) if plan.tuned else {}
         self.cuts = {name: self._cut(name) for name in plan.frozen.exit_names} if plan.tuned else {}
-        self.features = self._extract(self.frozen, self.cuts, recipe)
-
-    def _extract(self, network: Network, cuts: dict[str, str], recipe: Recipe) -> FrozenFeatures:
-        train, validation = self.splits
-        return extract_features(
-            network, cuts, train, validation, recipe, self.distribution, self.run.checkpoints
+        self.features = extract_features(
+            self.frozen, self.cuts, data, recipe, distribution, run.checkpoints
         )
+        if plan.tuned:
+            self.tuner = FineTuner(
+                self.tuned, self.cuts, self.features, data, recipe, distribution, run
+            )
 
     def _cut(self, exit_name: str) -> str:
         """Return the last frozen tensor on an exit's way."""
@@ -124,125 +116,90 @@ class _Fitter:
 
     def fit_heads(self) -> FittedModel:
         """Return the frozen network with closed-form heads."""
-        learned = {}
-        for name, tensors in self.frozen.exits.items():
-            features, (kernel, bias) = self.features.solve(tensors.features)
-            tensors.learned_layer.set_weights([kernel, bias])
-            learned[name] = features @ kernel + bias
-        return self._calibrate(self.frozen, learned, self.features)
 
-    def fine_tune(self, rate: float) -> tuple[FittedModel | None, TrainingState]:
-        """Return the network after gradient descent from its starting weights, if any round left
-        it finite, and where the loop ended."""
-        network, spec, recipe = self.tuned, self.tuned.spec, self.recipe
-        keras.utils.set_random_seed(recipe.seed)  # The same, whatever a resumed run passed over.
-        set_weights(network.model.layers, self.start_weights)
-        if recipe.pretrained:
-            # Random heads would send noise through good features, and LDA heads overfit them.
-            for tensors in network.exits.values():
-                tensors.learned_layer.kernel.assign(np.zeros(tensors.learned_layer.kernel.shape))
-        inputs = sorted(set(self.cuts.values()))
-        tables = {network.exits[exit.name].learned: spec.label_table(exit) for exit in spec.exits}
-        sides = entry_named(spec.name).side_classifiers if inputs == [PIXELS] else ()
-        tables |= {
-            network.add_side_classifier(stage): spec.label_table(spec.exits[-1]) for stage in sides
+        def trial(fold: int) -> dict[str, Readout]:
+            readouts = {}
+            for name, tensors in self.frozen.exits.items():
+                discriminants = self.features.sums.discriminants[name]
+                vectors = self._frozen_vectors(self.frozen, name, fold)
+                kernel, bias = discriminants[FEATURES].solve(without=fold)
+                tensors.learned_layer.set_weights([kernel, bias])
+                learned = vectors[FEATURES] @ kernel + bias
+                readouts[name] = Readout.of(discriminants, vectors, learned, fold)
+            return readouts
+
+        fitted = self._validate(self.frozen, trial)
+        assert fitted
+        return fitted
+
+    def fine_tune(self, rate: float) -> tuple[FittedModel | None, list[TrainingState]]:
+        """Return the fine-tuned network, unless it diverged, and where each fold's loop ended."""
+        ends = []
+
+        def trial(fold: int) -> dict[str, Readout] | None:
+            ends.append(self.tuner.fine_tune(rate, fold))
+            return self._read_tuned(fold) if ends[-1].kept else None
+
+        return self._validate(self.tuned, trial), ends
+
+    def _validate(self, network: Network, trial: Trial) -> FittedModel | None:
+        """Run a trial for each fold and, if they are several, one on all images; then calibrate."""
+        folds, trials = np.unique(self.folds).tolist(), []
+        for fold in folds + [NO_FOLD] * (self.data.folds > 1):
+            if not (readouts := trial(fold)):
+                return None
+            trials.append(readouts)
+        readouts = {
+            name: readout.judged_by([one[name] for one in trials[: len(folds)]])
+            for name, readout in trials[-1].items()
         }
-        model = network.between(inputs, tables)
-        end = self._train(model, tables, rate)
-        if not end.kept:
-            return None, end
-        model.set_weights(end.kept)
-        if self.distribution.workers > 1:  # Each has had its own BatchNorm statistics.
-            set_weights(
-                model.layers, load(self.distribution.from_chief(save(get_weights(model.layers))))
-            )
-        logits = self._validation_logits()
-        if not all(np.isfinite(one).all() for one in logits.values()):
-            return None, end
-        features = self.features
-        if PIXELS in inputs and spec.shared_to:
-            # The stages that the moments come from have moved.
-            features = self._extract(network, {}, recipe.model_copy(update={"views": 1}))
-        return self._calibrate(network, logits, features), end
+        truth = class_indices(self.data.held_out, network.spec.classes)
+        return calibrate(network, readouts, truth, self.recipe)
 
-    def _train(
-        self, model: keras.Model, tables: dict[str, list[int]], rate: float
-    ) -> TrainingState:
-        recipe, name = self.recipe, f"{self.tuned.prefix}{self.tuned.spec.name} at {rate}"
-        validation = batches(
-            self.features.held_out.source(sorted(model.input)),
-            make_targets(tables, self.validation_truth, False),
-            recipe.batch_size,
-        ).take(-1 if recipe.keep_best else math.ceil(_CURVE_IMAGES / recipe.batch_size))
-        exits = [tensors.learned for tensors in self.tuned.exits.values()]
-        trainer = Trainer(model, exits, recipe, self.distribution)
-        with scalar_log(self.run.tensorboard / name) as log:
-            return run_training_loop(
-                trainer,
-                functools.partial(self._training_batches, tables),
-                validation,
-                make_schedule(recipe, len(self.train_truth)),
-                rate,
-                recipe.keep_best,
-                Checkpoint(self.run.checkpoint(name), trainer.variables, self.distribution),
-                log,
-            )
-
-    def _training_batches(
-        self, tables: dict[str, list[int]], size: int, skip: int
-    ) -> tf.data.Dataset:
-        recipe, spec, cache = self.recipe, self.tuned.spec, self.features.cache
-        shard = self.distribution.shard
-
-        def endless(inputs: Iterable[str], outputs: Iterable[str], size: int) -> tf.data.Dataset:
-            targets = make_targets(
-                {name: tables[name] for name in outputs}, self.train_truth, recipe.balance
-            )
-            return batches(
-                cache.source(sorted(inputs)),
-                {name: (one[shard], weights[shard]) for name, (one, weights) in targets.items()},
-                size,
-                seed=recipe.seed,
-                augment=recipe.augment,
-                endless=True,
-                skip=skip,
-            )
-
-        if not spec.shared_to or PIXELS in self.cuts.values():
-            return endless(set(self.cuts.values()), tables, size)
-        # A small glance learns slowest and costs least, so it sees more images at each step.
-        return side_by_side(
-            [
-                endless(
-                    [self.cuts[exit.name]],
-                    [self.tuned.exits[exit.name].learned],
-                    size * max(1, round(_STEP_PIXELS / exit.scale**2)),
-                )
-                for exit in spec.exits
-            ]
-        )
-
-    def _validation_logits(self) -> dict[str, np.ndarray]:
-        network, found = self.tuned, {}
-        for exit in network.spec.exits:
-            learned, cut = network.exits[exit.name].learned, self.cuts[exit.name]
-            run = part_runner(network, exit.scale, cut, [learned], self.distribution.device)
-            given = self.features.held_out.arrays[cut][0]
-            chunks = [{cut: given[start : start + 64]} for start in range(0, len(given), 64)]
-            found[exit.name] = np.concatenate([one[learned] for one in in_parallel(run, chunks)])
-        return found
-
-    def _calibrate(
-        self, network: Network, learned: dict[str, np.ndarray], features: FrozenFeatures
-    ) -> FittedModel:
+    def _frozen_vectors(self, network: Network, exit: str, fold: int) -> dict[str, np.ndarray]:
         # A fine-tuned network shares fewer stages, so its moments lead the frozen network's.
-        evidence = {
-            name: features.solve(
-                str(features.network.exits[name].moments), network.shape(tensors.moments)[0]
-            )
-            for name, tensors in network.exits.items()
-            if tensors.moments
+        stored, rows = self.features.held_out.arrays, self.folds == fold
+        return {
+            kind: stored[self.frozen.exits[exit].vectors[kind]][0, rows, : network.shape(name)[0]]
+            for kind, name in network.exits[exit].vectors.items()
         }
-        return calibrate(
-            network, learned, evidence, self.validation_truth, self.recipe.max_accuracy_drop
-        )
+
+    def _read_tuned(self, fold: int) -> dict[str, Readout] | None:
+        """Run the cached images through the fine-tuned stages, whose vectors have moved."""
+        network, features, distribution = self.tuned, self.features, self.distribution
+        moved = (FEATURES, MOMENTS) if PIXELS in self.cuts.values() else (FEATURES,)
+        train = self.data.learned[distribution.shard]
+        sums, found = VectorSums(network, moved, train, 1, self.data.folds), {}
+        for exit in network.spec.exits:
+            tensors, cut = network.exits[exit.name], self.cuts[exit.name]
+            names = [tensors.learned, *(tensors.vectors[k] for k in sums.discriminants[exit.name])]
+            outputs = [name for name in names if name != cut]
+            run = functools.partial(
+                _run_chunk, part_runner(network, exit.scale, cut, outputs, distribution.device)
+            )
+            with threadpool_limits(1, "blas"):
+                for rows, known in in_parallel(run, features.cache.chunks(cut)):
+                    sums.add(exit.name, rows, known)
+            parts = [
+                [known[name] for name in names]
+                for _, known in in_parallel(run, features.held_out.chunks(cut))
+            ]
+            found[exit.name] = [np.vstack(column) for column in zip(*parts, strict=True)]
+        sums.pool(distribution)
+        if not all(np.isfinite(array).all() for arrays in found.values() for array in arrays):
+            return None
+        readouts = {}
+        for name, arrays in found.items():
+            learned, *values = (array[self.folds == fold] for array in arrays)
+            vectors = self._frozen_vectors(network, name, fold)
+            vectors |= zip(sums.discriminants[name], values, strict=True)
+            discriminants = features.sums.discriminants[name] | sums.discriminants[name]
+            readouts[name] = Readout.of(discriminants, vectors, learned, fold)
+        return readouts
+
+
+def _run_chunk(
+    run: Runner, chunk: tuple[list[int], Mapping[str, np.ndarray]]
+) -> tuple[list[int], dict[str, np.ndarray]]:
+    rows, known = chunk
+    return rows, {**known, **run(known)}

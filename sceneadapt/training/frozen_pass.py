@@ -1,6 +1,6 @@
 """The one pass of the images through the frozen network, on the fast runtime."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sceneadapt import progress
+from sceneadapt.data.preparation import Prepared
 from sceneadapt.data.reader import read_image
 from sceneadapt.data.scenes import Scene
 from sceneadapt.inference.predictor import chunk_size
@@ -15,13 +16,14 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.parallel import in_parallel, shares
 from sceneadapt.policy.chain import Runner
+from sceneadapt.policy.novelty import VECTORS
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.augmentation import ORDER, view
 from sceneadapt.training.cache import Cache, CachedTensor
-from sceneadapt.training.discriminant import Discriminant, Linear
+from sceneadapt.training.discriminant import Discriminant
 from sceneadapt.training.strategy import Distribution
 
 
@@ -51,35 +53,68 @@ def sweep(
             advance(len(results[0][1]))
 
 
-@dataclass(frozen=True)
-class FrozenFeatures:
-    """What a network made of the training and validation images.
+class VectorSums:
+    """The running sums of some of each exit's vectors, over one worker's training images.
 
     Attributes:
-        network: The network.
-        views: How many views of each training image it saw.
-        discriminants: By tensor, the running sums of each exit's features and moments.
-        cache: This worker's training images at the cuts.
-        held_out: The validation images at the cuts, with their features and moments.
+        discriminants: By exit, then by kind of vector.
     """
 
-    network: Network
-    views: int
-    discriminants: dict[str, Discriminant]
+    def __init__(
+        self,
+        network: Network,
+        kinds: Collection[str],
+        train: Sequence[Scene],
+        views: int,
+        folds: int,
+    ) -> None:
+        spec, self._network = network.spec, network
+        truth = class_indices(train, spec.classes)
+        self._labels = {exit.name: np.array(spec.label_table(exit))[truth] for exit in spec.exits}
+        self._folds = np.array([scene.fold for scene in train])
+        self.discriminants = {
+            exit.name: {
+                kind: Discriminant(
+                    network.shape(tensor)[0], len(exit.classes), views, folds * (folds > 1)
+                )
+                for kind, tensor in network.exits[exit.name].vectors.items()
+                if kind in kinds
+            }
+            for exit in spec.exits
+        }
+
+    def add(self, exit: str, rows: Sequence[int], known: Mapping[str, np.ndarray]) -> None:
+        """Take in one exit's tensors for some of the images."""
+        for kind, discriminant in self.discriminants[exit].items():
+            values = known[self._network.exits[exit].vectors[kind]]
+            discriminant.add(values, self._labels[exit][rows], self._folds[rows])
+
+    def pool(self, distribution: Distribution) -> None:
+        """Take in the other workers' sums."""
+        for by_kind in self.discriminants.values():
+            for discriminant in by_kind.values():
+                discriminant.pool(distribution.total)
+
+
+@dataclass(frozen=True)
+class FrozenFeatures:
+    """What a network made of the training and the held-out images.
+
+    Attributes:
+        sums: Of each exit's vectors.
+        cache: This worker's training images at the cuts.
+        held_out: The held-out images at the cuts, with their vectors.
+    """
+
+    sums: VectorSums
     cache: Cache
     held_out: Cache
-
-    def solve(self, name: str, leading: int | None = None) -> tuple[np.ndarray, Linear]:
-        """Return the validation images' values of a tensor, and its linear discriminant."""
-        linear = self.discriminants[name].solve(self.views, leading)
-        return self.held_out.arrays[name][0, :, :leading], linear
 
 
 def extract_features(
     network: Network,
     cuts: Mapping[str, str],
-    train: Sequence[Scene],
-    validation: Sequence[Scene],
+    data: Prepared,
     recipe: Recipe,
     distribution: Distribution,
     disk: Path,
@@ -89,18 +124,13 @@ def extract_features(
     Each worker reads and keeps only its shard of the training images.
     """
     spec, views = network.spec, recipe.views or 1
-    train = train[distribution.shard]
-    truth = class_indices(train, spec.classes)
-    discriminants, labels = {}, {}
+    train, validation = data.learned[distribution.shard], data.held_out
+    sums = VectorSums(network, VECTORS, train, views, data.folds)
+    vectors = {name for tensors in network.exits.values() for name in tensors.vectors.values()}
     wanted: dict[int, set[str]] = {}
     for exit in spec.exits:
-        tensors = network.exits[exit.name]
-        vectors = {name for name in (tensors.features, tensors.moments) if name}
-        for name in vectors:
-            discriminants[name] = Discriminant(network.shape(name)[0], len(exit.classes))
-            labels[name] = np.array(spec.label_table(exit))[truth]
         wanted.setdefault(exit.scale, set()).update(
-            vectors, {cuts.get(exit.name, PIXELS)} - {PIXELS}
+            network.exits[exit.name].vectors.values(), {cuts.get(exit.name, PIXELS)} - {PIXELS}
         )
     runners = [
         part_runner(network, scale, PIXELS, sorted(names), distribution.device)
@@ -125,14 +155,13 @@ def extract_features(
     cache = Cache(kinds, len(train), recipe.cache_gb, disk)
     for index, rows, known in sweep("Reading features", train, spec.input, *filter(None, passes)):
         cache.store(index, rows, known)
-        for name, discriminant in discriminants.items() if index < views else ():
-            discriminant.add(known[name], labels[name][rows])
-    for name in sorted(discriminants):
-        discriminants[name].pool(distribution.total)
+        for name in spec.exit_names if index < views else ():
+            sums.add(name, rows, known)
+    sums.pool(distribution)
 
     kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
-    kinds |= {name: CachedTensor(network.shape(name), "float32") for name in discriminants}
+    kinds |= {name: CachedTensor(network.shape(name), "float32") for name in vectors}
     held_out = Cache(kinds, len(validation), recipe.cache_gb, disk)
     for result in sweep("Reading validation", validation, spec.input, runners):
         held_out.store(*result)
-    return FrozenFeatures(network, views, discriminants, cache, held_out)
+    return FrozenFeatures(sums, cache, held_out)

@@ -1,9 +1,10 @@
 """Gradient descent in rounds, from wherever its checkpoint left off."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from sceneadapt import progress
 from sceneadapt.errors import warn
@@ -16,7 +17,7 @@ from sceneadapt.training.train_step import Stream, Trainer, figures
 def run_training_loop(
     trainer: Trainer,
     train: Stream,
-    validation: tf.data.Dataset,
+    validation: Iterable[Any],
     schedule: Schedule,
     rate: float,
     keep_best: bool,

@@ -1,35 +1,33 @@
 """The complexity router: a fine-tuned network, then a linear SVM on its features."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from sceneadapt.data.scenes import TRAIN, VALIDATION, Scene
+from sceneadapt.data.preparation import Prepared
 from sceneadapt.errors import TrainingError
 from sceneadapt.models.devices import part_runner
 from sceneadapt.spec.model import PIXELS, ROUTE
+from sceneadapt.task.loss import is_right, to_probabilities
 from sceneadapt.task.targets import class_indices
-from sceneadapt.training.calibration import FittedModel, calibrate
+from sceneadapt.training.calibration import FittedModel, blend_logits
 from sceneadapt.training.frozen_pass import sweep
 
 
 def add_router(
-    fitted: FittedModel, router: FittedModel, scenes: Sequence[Scene], seed: int, device: str
+    fitted: FittedModel, router: FittedModel, data: Prepared, seed: int, device: str
 ) -> FittedModel:
     """Give a fitted router its SVM, and return the routed model with that router in place.
 
     The SVM is linear, so it becomes the network's last layer: it needs no pickle, and every export
-    carries it. `scenes` are labelled with the level of their class.
+    carries it. The scenes of `data` are labelled with the level of their class.
     """
     from sklearn.exceptions import ConvergenceWarning  # Slow to import, and only routers need it.
     from sklearn.svm import LinearSVC
 
     network = fitted.network.router = router.network
-    train, validation = (
-        [one for one in scenes if one.split == name] for name in (TRAIN, VALIDATION)
-    )
+    train, validation = data.learned, data.held_out
     tensors, input_spec = network.exits[ROUTE], network.spec.input
     run = part_runner(network, input_spec.size, PIXELS, [tensors.features], device)
     train_features, validation_features = (
@@ -49,13 +47,18 @@ def add_router(
     kernel = svm.coef_.T / spread
     bias = svm.intercept_ - centre @ kernel
     tensors.learned_layer.set_weights([kernel, bias])
-    logits = {ROUTE: validation_features @ kernel + bias}
-    accuracy = calibrate(
-        network, logits, {}, class_indices(validation, network.spec.classes), 0
-    ).accuracy
+    levels = class_indices(validation, network.spec.classes)
+    parts = [validation_features @ kernel + bias]
+    logits = blend_logits(network, network.spec.exits[0], parts, None, levels)
+    outputs = fitted.outputs | {ROUTE: to_probabilities(logits)}
+    # A familiar image meets the exit that the router picks, which may not be its own.
+    novelties = np.hstack([outputs[exit.novelty] for exit in fitted.network.spec.exits])
+    novelties = novelties[np.arange(len(levels)), logits.argmax(axis=1)]
     divergence = router.divergence and TrainingError(f"In the router: {router.divergence}")
     return replace(
         fitted,
-        accuracies=fitted.accuracies | {"router": accuracy},
+        calibration=fitted.calibration.with_novelties(novelties),
+        outputs=outputs,
+        accuracies=fitted.accuracies | {"router": float(is_right(logits, levels).mean())},
         divergence=fitted.divergence or divergence,
     )

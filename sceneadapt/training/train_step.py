@@ -5,7 +5,8 @@ Keras's `fit` can neither start from the middle of an epoch nor run on several w
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -51,6 +52,7 @@ class Trainer:
             )
             self._optimizer = _make_optimizer(recipe, self.precision)
             self._optimizer.build(self.model.trainable_variables)
+        self._start = [np.array(variable.numpy()) for variable in self.variables]
         self._step = tf.function(self._step_everywhere, autograph=False)
         self._score = tf.function(
             functools.partial(self._measure, training=False), reduce_retracing=True, autograph=False
@@ -70,6 +72,11 @@ class Trainer:
         """All that the next step depends on, the state of dropout included."""
         return self.model.variables + self._optimizer.variables
 
+    def restart(self) -> None:
+        """Go back to the weights that it was made with. That saves tracing another trainer."""
+        for variable, value in zip(self.variables, self._start, strict=True):
+            variable.assign(value)
+
     def batches(self, stream: Stream, steps_done: int) -> Iterator[object]:
         """Return the batches from some step on, each divided among the devices."""
         distribution = self._distribution
@@ -81,7 +88,7 @@ class Trainer:
         """Learn from the next batch, and return its tally."""
         return self._step(batches, tf.constant(rate, tf.float32)).numpy()
 
-    def validate(self, batches: tf.data.Dataset) -> np.ndarray:
+    def validate(self, batches: Iterable[Any]) -> np.ndarray:
         """Return the tally of some batches. The chief's stands for all, so that all stop as one."""
         tally = np.zeros((2, 1 + len(self._exits)))
         for batch in batches if self._distribution.chief else ():

@@ -148,3 +148,18 @@ def test_init_keeps_the_old_class_numbers_and_names_a_dropped_class(trained, sce
         found = train(data, tmp_path / "run", model=None, init=trained(), effort="quick")
     assert found.classes == (*trained().classes[:5], "bay")
     assert sceneadapt.evaluate(found, data, progress=False).accuracy > 0.8
+
+
+def test_cross_validation_learns_from_every_label_and_calibrates_on_each(scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    for number, path in enumerate(sorted(data.glob("water/*"))[:30]):  # Nothing tells these apart.
+        path.rename(data / "forest" / f"{number}.png")
+    found = train(data, tmp_path / "run", model="adaptive-tiny", folds=3, epochs=3)
+    record = found.folder.split_record()
+    assert (len(record["train"]), found.policy.calibration.images) == (288, 288)
+    assert min(found.policy.thresholds[:-1]) < 1  # 72 images could not vouch for half a point.
+    assert max(found.provenance["validation_accuracy"].values()) < 0.95
+    assert "288 images (cross-validation" in (tmp_path / "run/report.html").read_text()
+    assert sceneadapt.evaluate(found, data, progress=False).images == 72
+    with pytest.raises(sceneadapt.SceneAdaptError, match="learned from its validation split"):
+        sceneadapt.evaluate(found, data, split="validation")

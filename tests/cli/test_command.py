@@ -25,7 +25,7 @@ def test_predict_writes_paths_as_given_in_order(command, run, scenes):
     given = ["./water/water_0001.png", "town", "forest/../forest/forest_0000.png"]
     rows = list(csv.DictReader(command("predict", run, *given, cwd=scenes).stdout.splitlines()))
     paths = [given[0], *(f"town/town_{n:04}.png" for n in range(60)), given[2]]
-    assert list(rows[0]) == ["path", "label", "confidence", "exit", "status"]
+    assert list(rows[0]) == ["path", "label", "confidence", "exit", "status", "nearest", "novelty"]
     assert [row["path"] for row in rows] == paths
     assert [row["label"] for row in rows] == sceneadapt.predict(
         run, [scenes / one for one in paths]
@@ -90,6 +90,7 @@ def workplace(tmp_path_factory, picture, run):
         ("evaluate run few", "does not know the classes a, b"),
         ("export run --out new --format pickle", "Unknown format 'pickle'"),
         ("export run --out new --max-accuracy-drop -1", "0 to 100"),
+        ("predict run few --max-unknown 101", "0 to 100"),
         ("demo --out few", "not empty"),
     ],
 )

@@ -105,3 +105,12 @@ def test_three_groups_fill_three_splits_and_two_say_why_they_cannot():
     assert len({scene.split for scene in complete_splits(scenes, (3, 1, 1), 0)}) == 3
     with pytest.warns(SceneAdaptWarning, match="no test split.*only 2"):
         complete_splits([s for s in scenes if s.group in "yw"], (3, 1, 1), 0)
+
+
+def test_folds_are_even_keep_groups_together_and_leave_each_class_something_to_learn():
+    scenes = [replace(s, group=str(i // 2)) for i, s in enumerate(SCENES)]
+    scenes.append(Scene("only.png", "c", digest=999))
+    folds = splitting.deal_folds(scenes, number_copies(scenes), [True] * 111, 5, 0)
+    assert Counter(folds) == {**dict.fromkeys(range(5), 22), -1: 1}
+    assert folds[:110:2] == folds[1::2]
+    assert sorted(folds[100:110:2]) == [0, 1, 2, 3, 4]

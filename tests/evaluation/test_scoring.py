@@ -1,6 +1,8 @@
 import shutil
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import sceneadapt
 from sceneadapt.data.manifests import read_manifest
@@ -40,6 +42,16 @@ def test_a_subset_of_the_classes_is_matched_by_name(run, scenes, tmp_path):
     for name in ("town", "water"):
         shutil.copytree(scenes / name, tmp_path / name)
     assert evaluate(run, tmp_path).accuracy > 0.75
-    shutil.copytree(scenes / "forest", tmp_path / "glacier")
-    with pytest.raises(DataError, match="does not know the classes glacier"):
-        evaluate(run, tmp_path)
+
+
+def test_images_of_other_classes_are_scored_on_being_called_unknown(run, scenes, picture, tmp_path):
+    for number in range(12):
+        picture(tmp_path / "paint" / f"{number}.png", 32, 32)
+    shutil.copytree(scenes / "town", tmp_path / "town")
+    with pytest.warns(sceneadapt.SceneAdaptWarning, match="lacks the classes paint"):
+        found = evaluate(run, tmp_path, report=tmp_path / "report.html")
+    novelties = np.r_[found.predictions.novelties, found.others.novelties]
+    auroc = roc_auc_score([0] * found.images + [1] * 12, novelties)
+    assert found.to_dict()["other_classes"] == {"images": 12, "unknown_share": 1, "auroc": auroc}
+    assert (found.images, set(found.truth)) == (12, {3})
+    assert "it calls 100.0% unknown" in (tmp_path / "report.html").read_text()

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 import sceneadapt
 from sceneadapt.errors import ImageError, OutputError, SceneAdaptError
 from sceneadapt.geo import windows
-from sceneadapt.geo.grid import Axis, Grid, averaged
+from sceneadapt.geo.grid import Axis, Grid, summed
 
 
 @pytest.fixture(scope="module")
 def tiles(scenes):
     paths = np.random.default_rng(0).permutation(sorted(scenes.glob("*/*")))[:35]
-    return np.stack([cv2.imread(str(path))[..., ::-1] for path in paths])
+    tiles = np.stack([cv2.imread(str(path))[..., ::-1] for path in paths])
+    tiles[17] = 200, 30, 30  # Like none of the classes.
+    return tiles
 
 
 @pytest.fixture(scope="module")
@@ -46,15 +48,20 @@ def test_a_mosaic_maps_to_predict_s_labels_at_the_right_coordinates(
         assert (raster.crs, raster.res, raster.nodata) == ("EPSG:32633", (64, 64), 255)
         assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
         classes, confidences, exits = np.array(list(raster.sample(centres))).T
-        assert [raster.tags(1)[f"CLASS_{value}"] for value in classes] == expected.labels
+        assert [raster.tags(1).get(f"CLASS_{value}", "") for value in classes] == expected.labels
+        assert str(classes[17]) == raster.tags(1)["UNKNOWN"] == "254"
+    unknown = next(row for row in made.areas if row[1] == "(unknown)")
+    assert unknown[2] == expected.statuses.count("unknown")
     np.testing.assert_allclose(confidences / 100, expected.confidences, atol=0.006)
     assert (exits == expected.exit_indices).all()
     assert sum(row[4] for row in made.areas) == pytest.approx(35 * 0.064**2, rel=2e-3)
     assert [
         one.get("label") for one in ElementTree.parse(tmp_path / "map.qml").iter("paletteEntry")
-    ] == list(made.classes)
+    ] == [*made.classes, "(unknown)"]
     polygons = json.loads((tmp_path / "map.geojson").read_text())["features"]
-    assert {one["properties"]["class"] for one in polygons} == set(expected.labels)
+    assert {one["properties"]["class"] for one in polygons} == {
+        label or "(unknown)" for label in expected.labels
+    }
     assert polygons[0]["geometry"]["coordinates"][0][0] == pytest.approx([15, 36.145], abs=0.01)
 
 
@@ -102,7 +109,8 @@ def test_overlapping_tiles_count_by_how_much_of_a_cell_they_cover():
     tiles = np.zeros((3, 3, 2), np.float32)
     tiles[..., 0] = 1
     tiles[1, 1] = 0, 1
-    means = np.array(list(averaged(tiles, Grid(*[Axis(96, 64, 32)] * 2))))
+    sums = np.array(list(summed(tiles, Grid(*[Axis(96, 64, 32)] * 2))))
+    means = sums / sums.sum(axis=-1, keepdims=True)
     np.testing.assert_allclose(means[:2, :2, 1], [[1 / 9, 1 / 6], [1 / 6, 1 / 4]], atol=1e-6)
 
 

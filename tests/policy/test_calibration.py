@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from sceneadapt.policy.calibration import calibrate_exits
+from sceneadapt.policy.calibration import Calibration, calibrate_exits
 from sceneadapt.task.loss import blend_weights
 
 
@@ -25,9 +25,28 @@ def test_only_wrong_early_answers_that_could_be_given_count_as_harms():
     low = np.array([[0.3, 0.7], [0.95, 0.05], [0.6, 0.4], [0.1, 0.9]])
     middle = np.array([[0.9, 0.1], [0.2, 0.8], [0.15, 0.85], [0.1, 0.9]])
     high = np.array([[1, 0], [1, 0], [1, 0], [0, 1]])
-    found = calibrate_exits([low, middle, high], np.zeros(4, int), 0.5)
+    found = calibrate_exits([low, middle, high], np.zeros(4, int))
     assert found.floors == pytest.approx((0.6, 0.9), abs=1e-4)
     assert found.harms == pytest.approx((0.7,), abs=1e-4)  # The 0.85 is below its exit's floor.
+
+
+def test_an_answer_that_the_glance_wins_makes_up_for_one_that_it_loses():
+    sure = np.array([0.95, 0.9, 0.8, 0.7, 0.55])
+    right_early, right_late = np.array([[1, 0, 0, 0, 1], [0, 1, 1, 1, 1]])
+    low = np.where(right_early[:, None], np.c_[sure, 1 - sure], np.c_[1 - sure, sure])
+    found = calibrate_exits([low, np.c_[right_late, 1 - right_late]], np.zeros(5, int))
+    assert found.harms == pytest.approx((0.8, 0.7), abs=1e-4)
+
+
+@pytest.mark.parametrize("images", [20, 99, 420])
+def test_about_the_allowed_share_of_new_familiar_images_is_unknown(images):
+    random = np.random.default_rng(images)
+    scale = 1 / np.log(5)  # As detectors are scaled: the top tenth starts 1 above the median.
+    limits = [
+        Calibration().with_novelties(random.exponential(scale, images)).novelty_limit(2)
+        for _ in range(500)
+    ]
+    assert np.exp(-np.array(limits) / scale).mean() == pytest.approx(0.02, abs=0.003)
 
 
 @pytest.mark.parametrize("images", [60, 150, 1000])
@@ -44,7 +63,7 @@ def test_the_mean_loss_on_new_images_stays_within_the_budget(images):
     confidence[-1] = np.inf
     losses = []
     for _ in range(150):
-        threshold = calibrate_exits(draw(images), np.zeros(images, int), 2).threshold()
+        threshold = calibrate_exits(draw(images), np.zeros(images, int)).threshold(2)
         answered = right[(confidence > threshold).argmax(axis=0), np.arange(right.shape[1])]
         losses.append(right[-1].mean() - answered.mean())
     assert 0.005 < np.mean(losses) <= 0.02

@@ -3,6 +3,7 @@ import pytest
 
 from sceneadapt.errors import SettingError
 from sceneadapt.policy.calibration import NEVER, Calibration
+from sceneadapt.policy.chain import replay
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.catalog import make_spec
 from sceneadapt.spec.inputs import InputSpec
@@ -49,3 +50,15 @@ def test_a_router_s_doubt_lowers_confidence_and_keeps_the_label():
     outputs = {"middle": np.array([[0.25, 0.75]]), "route": np.array([[0.3, 0.4, 0.3]])}
     spread = Policy(spec, Calibration()).decide(1, outputs).probabilities
     np.testing.assert_allclose(spread, [[0.45, 0.15, 0.25, 0.15]])
+
+
+def test_a_glance_answers_only_what_is_sure_and_familiar_and_the_last_exit_may_say_unknown():
+    spec = make_spec("adaptive", "ab", InputSpec(size=32))
+    calibration = Calibration(images=999, floors=(0.6,)).with_novelties(np.arange(99.0))
+    novelty = np.array([[10], [96], [99]])  # The glance's limit is 95, and the last exit's 97.
+    outputs = dict.fromkeys(["low", "high"], np.array([[0.9, 0.1]] * 3))
+    outputs |= dict.fromkeys(["low_novelty", "high_novelty"], novelty)
+    found = replay(Policy(spec, calibration), outputs)
+    assert (found.exits.tolist(), found.unknown.tolist()) == ([0, 1, 1], [False, False, True])
+    found = replay(Policy(spec, calibration, max_unknown=0), outputs)
+    assert not found.exits.any() and not found.unknown.any()

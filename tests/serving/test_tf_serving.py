@@ -26,7 +26,9 @@ CHAINS = ("adaptive-tiny", "routed-tiny")
 def test_the_next_version_serves_when_every_image_leaves_early_or_is_bad(trained, scenes, tmp_path):
     (tmp_path / "9").mkdir()
     (tmp_path / "batching.config").write_text("tuned")
-    path = sceneadapt.export(trained(), tmp_path, max_accuracy_drop=100, progress=False)
+    path = sceneadapt.export(
+        trained(), tmp_path, max_accuracy_drop=100, max_unknown=0, progress=False
+    )
     assert path == tmp_path / "10"
     assert (tmp_path / "batching.config").read_text() == "tuned"
     water = np.full((70, 50, 3), (45, 85, 110), np.uint8)

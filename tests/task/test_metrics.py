@@ -6,14 +6,14 @@ from sklearn import metrics
 from sceneadapt import Evaluation, Predictions
 
 
-def evaluation(probabilities, truth, exits=None):
+def evaluation(probabilities, truth, exits=None, statuses=None):
     probabilities = np.array(probabilities, np.float32)
     exits = np.zeros(len(truth), int) if exits is None else np.array(exits)
     classes = tuple("abcde"[: probabilities.shape[1]])
-    return Evaluation(
-        Predictions(classes, ("low", "high"), probabilities, exits, 0 * exits, [""] * len(truth)),
-        np.array(truth),
-    )
+    statuses = 0 * exits if statuses is None else np.array(statuses)
+    paths = [""] * len(truth)
+    found = Predictions(classes, ("low", "high"), probabilities, exits, statuses, 0 * exits, paths)
+    return Evaluation(found, np.array(truth))
 
 
 def test_scores_match_scikit_learn_when_classes_are_absent_or_never_answered():
@@ -38,3 +38,8 @@ def test_calibration_error_and_exits_match_values_worked_by_hand():
     assert found.exits == {"low": 0.75, "high": 0.25}
     assert found.exit_accuracy == {"low": pytest.approx(2 / 3), "high": 1}
     assert "Accuracy 75.00%" in repr(found)
+
+
+def test_accuracy_counts_an_unknown_image_by_its_nearest_class():
+    found = evaluation(np.eye(2)[[0, 0, 1, 1]], [0, 1, 1, 1], statuses=[0, 0, 1, 1])
+    assert (found.accuracy, found.unknown_share, found.answered_accuracy) == (0.75, 0.5, 0.5)
