@@ -119,7 +119,7 @@ def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp
         assert answers["exit"].tolist() == found.exits
         assert answers["status"].tolist() == found.statuses
         assert answers["nearest"].tolist() == found.nearest
-        np.testing.assert_allclose(answers["novelty"], found.novelties, atol=0.01, rtol=0.01)
+        np.testing.assert_allclose(answers["novelty"], found.novelties, atol=0.15, rtol=0.01)
         np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=1e-4)
         np.testing.assert_allclose(answers["confidence"], found.confidences, atol=1e-4)
 

@@ -66,10 +66,10 @@ class Moments(layers.Layer):
 
 @keras.saving.register_keras_serializable("sceneadapt")
 class BandStatistics(layers.Layer):
-    """Each band's mean, and the logs of its contrast and of its roughness: `[n, 3 * bands]`.
+    """Each band's mean and roughness, and the logs of its contrast and of its roughness.
 
-    Roughness is the mean difference between diagonal neighbours. Its log sets a flat colour far
-    from even the calmest water, and noise has as much of it as of contrast.
+    Roughness is the mean difference between diagonal neighbours. Noise has far more of it than any
+    ground, and its log sets a flat colour far from even the calmest water.
     """
 
     EPSILON = 1e-5  # Above rounding errors, and far below one grey level.
@@ -78,12 +78,12 @@ class BandStatistics(layers.Layer):
         """Measure normalised `[n, side, side, bands]`."""
         mean = ops.mean(x, axis=(1, 2), keepdims=True)
         differences = x - mean, x[:, :-1:2, :-1:2] - x[:, 1::2, 1::2]
-        logs = [ops.log(ops.mean(ops.abs(one), axis=(1, 2)) + self.EPSILON) for one in differences]
-        return ops.concatenate([mean[:, 0, 0], *logs], axis=1)
+        sizes = [ops.mean(ops.abs(one), axis=(1, 2)) + self.EPSILON for one in differences]
+        return ops.concatenate([mean[:, 0, 0], sizes[1], *map(ops.log, sizes)], axis=1)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """Return `[n, 3 * bands]`."""
-        return shape[0], 3 * shape[-1]
+        """Return `[n, 4 * bands]`."""
+        return shape[0], 4 * shape[-1]
 
 
 def side_classifier(factory: LayerFactory, side: int, classes: int) -> Block:

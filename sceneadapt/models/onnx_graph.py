@@ -211,12 +211,12 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
                 graph.sliced(x, [first] * 2, [side - 1 + first] * 2, [2, 3], [2, 2])
                 for first in (0, 1)
             ]
-            parts = [mean]
+            sizes = []
             for pair in ([x, mean], corners):
                 size = graph.node("Abs", [graph.node("Sub", pair)])
                 size = graph.node("ReduceMean", [size], axes=(2, 3))
-                size = graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)])
-                parts.append(graph.node("Log", [size]))
+                sizes.append(graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)]))
+            parts = [mean, sizes[1], *(graph.node("Log", [size]) for size in sizes)]
             return graph.node("Flatten", [graph.node("Concat", parts, axis=1)])
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
 

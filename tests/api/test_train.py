@@ -138,7 +138,7 @@ def test_train_says_when_too_few_images_keep_early_exit_off(
 ):
     settings = {"model": "adaptive-tiny", "effort": "quick", "max_accuracy_drop": budget}
     sceneadapt.train(scenes, tmp_path, **settings)
-    assert any("needs 199 validation images" in str(one.message) for one in recwarn) == told
+    assert any("needs 199 images" in str(one.message) for one in recwarn) == told
 
 
 def test_init_keeps_the_old_class_numbers_and_names_a_dropped_class(trained, scenes, tmp_path):

@@ -37,7 +37,7 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
     ours = Discriminant(4, 3)
     for rows in np.array_split(np.arange(6000), 7):
         ours.add(features[rows], labels[rows])
-    kernel, bias = ours.solve(views=1)
+    kernel, bias = ours.solve()
     theirs = LinearDiscriminantAnalysis().fit(features, labels).predict(features)
     assert np.mean((features @ kernel + bias).argmax(axis=1) == theirs) > 0.995
 
@@ -46,6 +46,8 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
 def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(tmp_path, budget, on_disk):
     kept = cache.Cache({"x": cache.CachedTensor((2,), "float16")}, 5, budget, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
-    assert kept.source(["x"]).read(np.array([3]), np.array([7]))["x"].tolist() == [[1.5, 65504]]
+    assert kept.source(["x"], np.arange(4)).read(np.array([3]), np.array([7]))["x"].tolist() == [
+        [1.5, 65504]
+    ]
     assert kept.arrays["x"].flags.owndata != on_disk
     assert not list(tmp_path.iterdir())
