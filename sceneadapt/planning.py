@@ -14,6 +14,7 @@ from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.statistics import learn_input_spec, typical_side
 from sceneadapt.errors import listed, warn
+from sceneadapt.geo.sources import list_labelled
 from sceneadapt.spec.catalog import entry_named
 from sceneadapt.spec.inputs import PathLike
 from sceneadapt.spec.model import Spec
@@ -83,18 +84,25 @@ class Job:
 
 
 def _deciding(recipe: Recipe) -> dict[str, Any]:
-    settings = recipe.model_dump(mode="json", exclude={"router", "groups", "init", "cache_gb"})
+    settings = recipe.model_dump(
+        mode="json", exclude={"router", "groups", "init", "cache_gb", "tile"}
+    )
     return settings | {"weights": recipe.weights and checksum(Path(recipe.weights))}
 
 
-def make_job(data: PathLike, wanted: Recipe, device: str) -> Job:
-    """Check and split the data, and fill in every default."""
+def make_job(data: PathLike, wanted: Recipe, options: Mapping[str, Any]) -> Job:
+    """Check and split the data, and fill in every default. `options` are those of `train`."""
     init = open_folder(wanted.init) if wanted.init else None
     init_spec = init.card.spec if init else None
     if init and not wanted.weights:
         wanted = wanted.filled(pretrained=bool(init.card.provenance.get("pretrained")))
     wanted = settle_model(wanted, init_spec)
-    prepared = prepare(data, wanted, init.split_record() if init else None)
+    on_ground = {**options, "tile": wanted.tile, "any_scale": True}
+    known_ground = init_spec and init_spec.input.ground_metres and init_spec.input.centred
+    scenes = list_labelled(data, on_ground, init_spec.input if init_spec and known_ground else None)
+    if scenes[0].window:
+        wanted = wanted.filled(tile=scenes[0].window.height)
+    prepared = prepare(scenes, wanted, init.split_record() if init else None)
     if init_spec:
         prepared = replace(prepared, classes=_in_earlier_order(prepared.classes, init_spec.classes))
     train, wanted = prepared.learned, wanted.filled(folds=prepared.folds)
@@ -107,7 +115,7 @@ def make_job(data: PathLike, wanted: Recipe, device: str) -> Job:
     if wanted.router and not groups:
         from sceneadapt.complexity.automatic import score_automatically
 
-        complexity = score_automatically(train, input_spec, None, device)
+        complexity = score_automatically(train, input_spec, None, options.get("device", "cpu"))
         groups = complexity.groups
     plan = make_plan(wanted, prepared.classes, input_spec, len(train), groups, init_spec)
     return Job(plan, prepared, init, complexity)

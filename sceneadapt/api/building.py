@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sceneadapt import progress as bars
 from sceneadapt.data.preparation import prepare
 from sceneadapt.data.scenes import SPLITS, split_named
+from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import SettingError, require_choice
 from sceneadapt.inference.classifier import Classifier
 from sceneadapt.spec.arguments import checked
@@ -122,7 +123,7 @@ def dataset(
     require_choice("split", name, SPLITS)
     recipe = make_recipe(None, seed=seed, batch_size=batch_size)
     with bars.showing(False):
-        prepared = prepare(data, recipe)
+        prepared = prepare(list_scenes(data), recipe)
 
     from sceneadapt.training.keras_dataset import scene_batches
 

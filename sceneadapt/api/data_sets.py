@@ -16,24 +16,47 @@ from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError
+from sceneadapt.geo.sources import list_labelled
 from sceneadapt.spec.arguments import checked
-from sceneadapt.spec.inputs import PathLike
+from sceneadapt.spec.inputs import PathLike, Rasters
 from sceneadapt.spec.recipe import make_recipe
 from sceneadapt.storage.outputs import require_free, write_csv
 from sceneadapt.task.targets import class_key
 
 
 @checked
-def describe_data(data: PathLike, *, progress: bool = True) -> Description:
+def describe_data(
+    data: PathLike,
+    *,
+    imagery: Rasters | None = None,
+    label_column: str | None = None,
+    tile: int | str | None = None,
+    examples: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Description:
     """Return a data set's classes, counts, sizes, bands, unreadable files and duplicates.
+
+    `examples` is a PNG file in which to draw a few scenes of each class, and `overwrite` lets it
+    replace one. `train` describes the other options.
 
     Example:
         >>> sceneadapt.describe_data("scenes/").classes
     """
+    options = locals()
     with bars.showing(progress):
-        found = survey(list_scenes(data, walk := Walk()))
+        scenes = list_labelled(data, options, walk=(walk := Walk()))
+        if examples is not None:
+            if Path(examples).suffix.casefold() != ".png":
+                raise SettingError(f"--examples is {examples}. End its name with .png.")
+            require_free(Path(examples), overwrite, (f for scene in scenes for f in scene.files))
+        found = survey(scenes)
     if not found.scenes:
         found.require_readable()
+    if examples is not None:
+        from sceneadapt.reports.examples import draw_examples
+
+        draw_examples(Path(examples), found.scenes)
     return describe(found, walk.passed_over)
 
 

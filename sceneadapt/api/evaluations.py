@@ -8,13 +8,13 @@ from pathlib import Path
 from sceneadapt import progress as bars
 from sceneadapt.api.explanations import explain
 from sceneadapt.data.inputs import Images
-from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import SettingError
 from sceneadapt.evaluation.budgets import trade_off
 from sceneadapt.evaluation.scoring import choose_scenes, score, set_others_apart
+from sceneadapt.geo.sources import list_labelled
 from sceneadapt.inference.classifier import Classifier, Model, as_classifier
 from sceneadapt.spec.arguments import checked, passed_on
-from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.inputs import PathLike, Rasters, Reading
 from sceneadapt.spec.predictions import Predictions
 from sceneadapt.storage.outputs import require_free
 from sceneadapt.task.metrics import Evaluation
@@ -51,6 +51,9 @@ def evaluate(
     data: PathLike,
     *,
     split: str = "test",
+    imagery: Rasters | None = None,
+    label_column: str | None = None,
+    tile: int | str | None = None,
     report: PathLike | None = None,
     explain_mistakes: bool = False,
     overwrite: bool = False,
@@ -74,6 +77,9 @@ def evaluate(
         model: A classifier, or its folder.
         data: Labelled scenes.
         split: `train`, `validation`, `test` or `all`.
+        imagery: With this, `data` is labels on the ground, as for `train`.
+        label_column: Their column of classes, unless only one could be meant.
+        tile: A scene's side in pixels, or in metres as `"160m"`. None matches the model's.
         report: An HTML file to write.
         explain_mistakes: Put attention maps in the report. This imports TensorFlow.
         overwrite: Replace an earlier report.
@@ -87,7 +93,9 @@ def evaluate(
         raise SettingError("--explain-mistakes adds maps to a report. Give --report as well.")
     classifier = as_classifier(model, locals())
     reading = Reading.of(locals())
-    scenes = list_scenes(data)
+    options = locals()
+    with bars.showing(progress):
+        scenes = list_labelled(data, options, classifier.spec.input)
     if report is not None:
         read = chain([data], classifier.path.iterdir(), *(scene.files for scene in scenes))
         require_free(Path(report), overwrite, read)

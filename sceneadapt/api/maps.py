@@ -1,33 +1,37 @@
 """Whole rasters: `map_scene`."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sceneadapt import progress as bars
-from sceneadapt.data.rasters import RasterReader, open_raster, place_of
-from sceneadapt.errors import DataError, OutputError, warn
+from sceneadapt.data.rasters import open_raster
+from sceneadapt.errors import OutputError, SettingError, warn
+from sceneadapt.evaluation.scoring import choose_scenes, set_others_apart
 from sceneadapt.inference.classifier import Model, as_classifier
 from sceneadapt.spec.arguments import checked
-from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.inputs import PathLike, Rasters, Reading
 from sceneadapt.storage.outputs import require_free, scratch_beside, write_csv
 
 if TYPE_CHECKING:
     from sceneadapt.geo.scene_map import SceneMap
 
-_BESIDE = {"style": ".qml", "preview": ".preview.png", "areas": ".areas.csv", "geojson": ".geojson"}
-
 
 @checked
 def map_scene(
     model: Model,
-    raster: PathLike,
+    raster: Rasters,
     out: PathLike,
     *,
     tile: int | str | None = None,
     stride: int | str | None = None,
+    aoi: PathLike | None = None,
+    labels: PathLike | None = None,
+    label_column: str | None = None,
+    colours: PathLike | Mapping[str, str] | None = None,
     geojson: bool = False,
+    gpkg: bool = False,
     overwrite: bool = False,
     max_accuracy_drop: float | None = None,
     early_exit: bool | None = None,
@@ -39,15 +43,20 @@ def map_scene(
     device: str | None = None,
     progress: bool = True,
 ) -> "SceneMap":
-    """Classify a raster of any size, tile by tile, into a GeoTIFF with a preview and an area table.
+    """Classify imagery of any size into a GeoTIFF, with a page, a preview and an area table.
 
     Args:
         model: A classifier, or its folder.
-        raster: A file that rasterio reads.
+        raster: A raster, or files and folders of adjoining rasters or of a file a band.
         out: The `.tif` to write. The other files take its name.
         tile: A tile's side in pixels, or in metres as `"77m"`. None matches the training images.
-        stride: A cell's side. Less than `tile` averages overlapping tiles.
-        geojson: Also write polygons.
+        stride: A cell's side. None takes the tile's, or down to a quarter of it for a small map.
+        aoi: A vector file. Only cells whose centres lie in its polygons are mapped.
+        labels: Test labels on the ground, from which to correct the areas for the model's errors.
+        label_column: Their column of classes, unless only one could be meant.
+        colours: Colours by class, or a CSV file of `class,colour`.
+        geojson: Also write polygons, as GeoJSON.
+        gpkg: Also write polygons, as a GeoPackage.
         overwrite: Replace an earlier map.
 
     `Classifier.stream` describes the other options.
@@ -55,56 +64,76 @@ def map_scene(
     Example:
         >>> sceneadapt.map_scene("runs/first", "region.tif", "land.tif", tile="77m").areas
     """
-    from sceneadapt.geo.grid import choose_grid
+    from sceneadapt.geo.areas import AREA_COLUMNS, Estimate, estimate_areas
+    from sceneadapt.geo.grid import choose_grid, choose_tile
+    from sceneadapt.geo.imagery import open_imagery
+    from sceneadapt.geo.labels import list_windows
     from sceneadapt.geo.legend import make_legend
     from sceneadapt.geo.mapping import classify
-    from sceneadapt.geo.scene_map import AREA_COLUMNS, SceneMap, write_map
-    from sceneadapt.geo.sidecars import stale_sidecars, write_geojson, write_style
+    from sceneadapt.geo.polygons import write_patches
+    from sceneadapt.geo.scene_map import SceneMap, write_map
+    from sceneadapt.geo.sidecars import map_files, stale_sidecars, write_style
+    from sceneadapt.geo.vectors import file_of, read_region
+    from sceneadapt.reports.map_page import write_map_page
     from sceneadapt.reports.map_preview import draw_map
+    from sceneadapt.reports.map_view import view_map
 
-    if not Path(raster).is_file():
-        raise DataError(f"{raster} is not a file. Give a raster, such as a GeoTIFF.")
     if (out := Path(out)).suffix.casefold() not in (".tif", ".tiff"):
         raise OutputError(f"--out is {out}, but a map is a GeoTIFF. End its name with .tif.")
-    reading = Reading.of(locals())
-    classifier = as_classifier(model, locals())
-    spec, legend = classifier.spec, make_legend(classifier.classes)
-    with bars.showing(progress), open_raster(raster) as opened:
-        source = RasterReader(opened, str(raster))
-        if not place_of(opened) and (opened.gcps[0] or opened.rpcs):
-            raise DataError(
-                f"{raster} is placed by control points or RPCs. Run gdalwarp on it first."
+    if label_column and not labels:
+        raise SettingError("--label-column is for test labels. Give --labels as well.")
+    reading, classifier = Reading.of(locals()), as_classifier(model, locals())
+    spec, legend = classifier.spec, make_legend(classifier.classes, colours)
+    others = [
+        file_of(one) for one in (aoi, labels, colours) if one and not isinstance(one, Mapping)
+    ]
+    imagery = open_imagery(raster, besides=others)
+    if geojson and not (imagery.place and imagery.place.is_on_earth):
+        warn(f"{imagery.name} has no longitude and latitude, so its map gets no GeoJSON.")
+        geojson = False
+    if gpkg and not imagery.place:
+        raise SettingError(f"{imagery.name} is not placed on the ground, so leave out --gpkg.")
+    files = map_files(out, geojson=geojson, gpkg=gpkg, estimates=bool(labels))
+    read = [*others, *imagery.files, *(Path(one).with_suffix(".qml") for one in imagery.files)]
+    for path in files.values():
+        require_free(path, overwrite, read)
+
+    with bars.showing(progress):
+        region = read_region(aoi, imagery) if aoi else None
+        size = choose_tile(imagery.reader, spec.input, tile, any_scale)
+        grid = choose_grid(imagery.reader, size, stride, region.bounds if region else None)
+        facts = {"tile": grid.down.tile, "stride": grid.down.stride}
+        if stride is None and (cost := round(grid.down.tile / grid.down.stride) ** 2) > 1:
+            bars.remark(f"Tiles overlap for a finer map. --stride {size[0]} runs 1/{cost} as many.")
+        tests = []
+        if labels:
+            tests = list_windows(labels, imagery, label_column, tile, spec.input, any_scale)
+            tests, *_ = choose_scenes(
+                tests, "test", classifier.folder.split_record(), reading.nodata
             )
-        if geojson and not ((place := place_of(opened)) and place.is_on_earth):
-            warn(f"{raster} has no longitude and latitude, so its map gets no GeoJSON.")
-            geojson = False
-        files = {"map": out} | {
-            kind: out.with_suffix(end)
-            for kind, end in _BESIDE.items()
-            if geojson or kind != "geojson"
-        }
-        for path in files.values():
-            require_free(path, overwrite, [*opened.files, Path(raster).with_suffix(".qml")])
-        grid = choose_grid(source, spec.input, tile, stride, any_scale)
+            tests, _ = set_others_apart(tests, classifier)
+
         with scratch_beside(out) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}
-            areas = write_map(
-                drafts["map"],
-                opened,
-                grid,
-                spec,
-                legend,
-                classify(source, grid, classifier, reading),
-            )
+            rows = classify(imagery, grid, region, classifier, reading)
+            areas = write_map(drafts["map"], imagery.reader.raster, grid, spec, legend, rows)
             write_style(drafts["style"], legend)
-            draw_map(drafts["preview"], drafts["map"], legend, areas)
             write_csv(drafts["areas"], [AREA_COLUMNS, *areas])
-            if geojson:
-                write_geojson(drafts["geojson"], drafts["map"], legend)
-            for stale in stale_sidecars(out):
+            estimates = []
+            if labels:
+                with open_raster(drafts["map"]) as made:
+                    estimates = estimate_areas(made.read(1), grid, legend, areas, tests)
+                write_csv(drafts["estimates"], [Estimate._fields, *estimates])
+            if polygons := [drafts[kind] for kind in ("geojson", "gpkg") if kind in drafts]:
+                write_patches(polygons, drafts["map"], imagery, grid, legend)
+            view = view_map(drafts["map"], imagery, grid, legend, reading)
+            draw_map(drafts["preview"], view, legend, areas)
+            names = {"imagery": Path(imagery.name).name, "model": classifier.name}
+            write_map_page(drafts["page"], view, legend, areas, estimates, {**facts, **names})
+            for stale in stale_sidecars(out, read):
                 stale.unlink()
             for crs in draft.parent.glob("*.aux.xml"):
                 shutil.move(crs, out.with_name(crs.name))
             for kind in reversed(files):
                 shutil.move(drafts[kind], files[kind].resolve())
-    return SceneMap(files, spec.classes, grid.down.tile, grid.down.stride, areas)
+    return SceneMap(files, spec.classes, areas=areas, estimates=estimates, **facts)

@@ -13,7 +13,7 @@ from typing import Any
 from sceneadapt import progress as bars
 from sceneadapt.data.copies import record_splits
 from sceneadapt.data.manifests import manifest_rows
-from sceneadapt.data.scenes import VALIDATION
+from sceneadapt.data.scenes import SPLITS, VALIDATION, Scene
 from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
 from sceneadapt.evaluation.budgets import replay_budgets
 from sceneadapt.evaluation.scoring import score_outputs
@@ -21,9 +21,10 @@ from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
 from sceneadapt.planning import make_job
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
-from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.inputs import PathLike, Rasters, Reading
 from sceneadapt.spec.recipe import Recipe, make_recipe
 from sceneadapt.storage.model_folder import Card
+from sceneadapt.storage.outputs import write_csv
 from sceneadapt.storage.run_folder import RunFolder
 
 RecipeLike = PathLike | Mapping[str, Any] | None
@@ -34,6 +35,8 @@ def train(
     data: PathLike,
     out: PathLike,
     *,
+    imagery: Rasters | None = None,
+    label_column: str | None = None,
     recipe: RecipeLike = None,
     overwrite: bool = False,
     reuse: bool = False,
@@ -49,6 +52,7 @@ def train(
     bands: Sequence[int] | int | str | None = None,
     nodata: float | str | None = None,
     ground_metres: float | str | None = None,
+    tile: int | str | None = None,
     size: int | None = None,
     width: float | None = None,
     batch_norm: bool | None = None,
@@ -84,8 +88,11 @@ def train(
     `recipe`, and None leaves a key to the recipe or the data.
 
     Args:
-        data: A folder of class folders, or a CSV manifest.
+        data: A folder of class folders, or a CSV manifest. With `imagery`, it is labels on the
+            ground: a file of polygons or points, or a raster of class numbers.
         out: The run folder to make.
+        imagery: A raster, or files and folders of adjoining rasters or of a file a band.
+        label_column: The shapes' column of classes, unless only one could be meant.
         recipe: A YAML file or a mapping of settings.
         overwrite: Replace another run in `out`. A finished one stays until the new one finishes.
         reuse: If `out` holds a finished run of the same data and settings, return that.
@@ -95,15 +102,16 @@ def train(
     Example:
         >>> classifier = sceneadapt.train("scenes/", "runs/first", effort="quick")
     """
+    options = dict(locals())
     wanted = _read_recipe(
-        recipe, {key: one for key, one in locals().items() if key in Recipe.model_fields}
+        recipe, {k: one for k, one in options.items() if k in Recipe.model_fields}
     )
     require_choice("device", device, DEVICES)
     run = RunFolder(_own_folder(Path(out), device, reuse))
     reuse |= (recovered := run.recover())
     run.require_free(overwrite or reuse)
     with bars.showing(progress):
-        job = make_job(data, wanted, device)  # Checks and splits the data, and fills in defaults.
+        job = make_job(data, wanted, options)  # Checks and splits the data, and fills in defaults.
         plan, scenes, identity = job.plan, job.data.scenes, job.identity()
         published, router_published = map(job.pretrained_weights, (plan, plan.router))
         with run.locked():
@@ -147,7 +155,8 @@ def train(
                     )
                     write_model(run.model, fitted.network, fitted.detectors, card, record)
                 _tell_outcome(card)
-                run.write_records(plan.recipe, manifest_rows(scenes), fitted.history)
+                run.write_records(plan.recipe, fitted.history)
+                _write_split(run, scenes)
                 if job.complexity:
                     write_complexity(job.complexity, run.complexity)
                 with scalar_log(run.tensorboard) as log:
@@ -175,7 +184,13 @@ def train(
 
 @checked
 def plan_training(
-    data: PathLike, *, recipe: RecipeLike = None, progress: bool = True, **settings: Any
+    data: PathLike,
+    *,
+    imagery: Rasters | None = None,
+    label_column: str | None = None,
+    recipe: RecipeLike = None,
+    progress: bool = True,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Say what `train` would do with the same settings, without training or writing anything.
 
@@ -189,7 +204,7 @@ def plan_training(
         >>> sceneadapt.plan_training("scenes/", effort="best")["schedule"]["steps"]
     """
     with bars.showing(progress):
-        return make_job(data, _read_recipe(recipe, settings), "cpu").describe()
+        return make_job(data, _read_recipe(recipe, settings), locals()).describe()
 
 
 def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:
@@ -197,6 +212,17 @@ def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:
     return make_recipe(
         recipe, **settings | {"init": init.path if isinstance(init, Classifier) else init}
     )
+
+
+def _write_split(run: RunFolder, scenes: Sequence[Scene]) -> None:
+    """Keep the split in a file that repeats it when it is given as DATA."""
+    if not scenes[0].window:
+        return write_csv(run.split, manifest_rows(scenes))
+    from sceneadapt.geo.polygons import write_tiles
+
+    kept = [scene for scene in scenes if scene.split in SPLITS]
+    columns = {name: [getattr(one, name) for one in kept] for name in ("label", "split", "shape")}
+    write_tiles(run.split_tiles, kept, columns)
 
 
 def _tell_outcome(card: Card) -> None:

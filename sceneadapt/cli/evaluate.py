@@ -11,6 +11,9 @@ from sceneadapt.cli import options
 def evaluate(
     model: options.Model,
     data: options.Data,
+    imagery: options.Imagery = None,
+    label_column: options.LabelColumn = None,
+    tile: options.Tile = None,
     split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "test",
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Write a report that needs no network.")

@@ -9,11 +9,28 @@ from typer import Argument, Option
 from sceneadapt.errors import SettingError
 
 Data = Annotated[
-    str, Argument(metavar="DATA", help="A folder of class folders, or a CSV file of path,label.")
+    str,
+    Argument(
+        metavar="DATA", help="Class folders, a CSV file of path,label, or shapes on --imagery."
+    ),
 ]
 Model = Annotated[str, Argument(metavar="MODEL", help="A run folder, or the model folder in it.")]
 Files = Annotated[
     list[str], Argument(metavar="FILE_OR_FOLDER...", help="Images, or folders of them.")
+]
+Imagery = Annotated[
+    list[str] | None,
+    Option(metavar="RASTER", help="The raster under DATA's shapes, or a folder. May be repeated."),
+]
+LabelColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The shapes' classes.  [default: the only likely one]")
+]
+Tile = Annotated[
+    str | None,
+    Option(
+        metavar="PIXELS|METRESm",
+        help="A scene's side, such as 256 or 77m.  [default: the model's, or from the shapes]",
+    ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]

@@ -13,6 +13,9 @@ from sceneadapt.cli import options
 def train(
     data: options.Data,
     out: Annotated[str, Option(metavar="RUN", help="The run folder to make.")],
+    imagery: options.Imagery = None,
+    label_column: options.LabelColumn = None,
+    tile: options.Tile = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="See `sceneadapt models`.  [default: adaptive]")
     ] = None,
@@ -62,9 +65,11 @@ def train(
         options.show(as_json, plan, yaml.safe_dump(plan, sort_keys=False, default_flow_style=None))
         return
     classifier = sceneadapt.train(data, out, **settings)
+    then = ["sceneadapt", "evaluate", out, data, *(f"--imagery={one}" for one in imagery or ())]
+    then += [f"--label-column={label_column}"] * bool(label_column)
     facts = {"run": out, "model": classifier.spec.name, "classes": classifier.classes}
     options.show(
         as_json,
         facts | classifier.provenance,
-        f"Trained {out}. Next: {shlex.join(['sceneadapt', 'evaluate', out, data])}",
+        f"Trained {out}. Next: {shlex.join(then)}",
     )

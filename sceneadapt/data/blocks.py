@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -29,6 +30,10 @@ def find_blocks(scenes: Sequence[Scene]) -> list[Block | None]:
     if len({one.centre for one in placed.values()}) < 2:
         return blocks
     centres = np.array([one.centre for one in placed.values()])
+    shapes = [-1 - i if scenes[i].shape is None else scenes[i].shape for i in placed]
+    _, members, sizes = np.unique(np.array(shapes), return_inverse=True, return_counts=True)
+    # All scenes of one shape go to the block of its middle.
+    centres = np.column_stack([np.bincount(members, one) / sizes for one in centres.T])[members]
     chip = np.median([one.side for one in placed.values()])
     for side in _SIDES:
         cells = map(
@@ -53,25 +58,36 @@ def clear_overlaps(scenes: Sequence[Scene], movable: Sequence[bool]) -> list[Sce
 
     Chips that were cut with a sliding window overlap across the borders of blocks.
     """
-    from scipy.spatial import KDTree
-
     scenes = list(scenes)
     for split, later in ((VALIDATION, (TEST,)), (TRAIN, (VALIDATION, TEST))):
-        others = list({s.footprint for s in scenes if s.footprint and s.split in later})
-        own = {
-            i: s.footprint
-            for i, s in enumerate(scenes)
-            if s.footprint and s.split == split and movable[i]
-        }
-        if not others or not own:
-            continue
-        tree = KDTree([one.centre for one in others])
-        reach = 1.5 * max(one.side for one in (*others, *own.values()))
-        _, nearest = tree.query([one.centre for one in own.values()], _NEIGHBOURS, 0, 2, reach)
-        for (i, footprint), near in zip(own.items(), nearest, strict=True):
-            if any(_overlap(footprint, others[j]) for j in near if j < len(others)):
-                scenes[i] = replace(scenes[i], split=BUFFER)
+        others = [s for s in scenes if s.footprint and s.split in later]
+        own = [i for i, s in enumerate(scenes) if s.footprint and s.split == split and movable[i]]
+        for i in compress(own, overlapping([scenes[i] for i in own], others)):
+            scenes[i] = replace(scenes[i], split=BUFFER)
     return scenes
+
+
+def overlapping(scenes: Sequence[Scene], others: Sequence[Scene]) -> list[bool]:
+    """Return whether each scene shares ground with any of `others`. All have footprints."""
+    from scipy.spatial import KDTree
+
+    if not scenes or not others:
+        return [False] * len(scenes)
+    if scenes[0].window:  # They are all of one size, in one raster, so this is exact.
+        own, theirs = (
+            [(w.row / w.height, w.column / w.width) for s in some if (w := s.window)]
+            for some in (scenes, others)
+        )
+        return (KDTree(theirs).query(own, p=np.inf)[0] < 1 - 1e-9).tolist()
+    prints = [s.footprint for s in scenes if s.footprint]
+    known = list({s.footprint for s in others if s.footprint})
+    reach = 1.5 * max(one.side for one in (*known, *prints))
+    tree = KDTree([one.centre for one in known])
+    _, nearest = tree.query([one.centre for one in prints], _NEIGHBOURS, 0, 2, reach)
+    return [
+        any(_overlap(footprint, known[j]) for j in near if j < len(known))
+        for footprint, near in zip(prints, nearest, strict=True)
+    ]
 
 
 def _overlap(one: Footprint, other: Footprint) -> bool:

@@ -10,6 +10,7 @@ from sceneadapt.data.scenes import BUFFER, TEST, TRAIN, VALIDATION, Scene
 
 # A run's images: by split their uint64 digests, and under `fingerprints_of(split)` those too.
 SplitRecord = Mapping[str, np.ndarray]
+GROUND = "ground"  # In a record: the centre and the side of each window that was learned from.
 _MOST_LEARNED_FIRST = (TRAIN, VALIDATION, BUFFER, TEST)
 
 
@@ -60,8 +61,11 @@ def record_splits(
         members = [scene for scene in scenes if counts_as.get(scene.split, scene.split) == split]
         record[split] = np.array([scene.digest for scene in members], np.uint64)
         record[fingerprints_of(split)] = stacked([scene.fingerprint for scene in members])
+    learned = (s.footprint for s in scenes if s.window and s.split in (TRAIN, VALIDATION))
+    record[GROUND] = np.array([(*one.centre, one.side) for one in learned if one]).reshape(-1, 4)
     if not earlier:
         return record
+    record[GROUND] = np.unique(np.vstack([record[GROUND], earlier[GROUND]]), axis=0)
     for split in (TRAIN, VALIDATION):
         new = ~np.isin(earlier[split], np.concatenate([record[TRAIN], record[VALIDATION]]))
         for ours, theirs in ((TRAIN, split), (fingerprints_of(TRAIN), fingerprints_of(split))):
@@ -72,11 +76,19 @@ def record_splits(
 def recorded_splits(scenes: Sequence[Scene], record: SplitRecord) -> list[str]:
     """Return the split of a run that each scene or a copy of it was in, or an empty string.
 
-    An image with copies in several splits counts for the one that taught the model most.
+    An image with copies in several splits counts for the one that taught the model most. Any
+    other window that lies on ground that it learned from is in the buffer.
     """
     digests = np.array([scene.digest for scene in scenes], np.uint64)
     prints = stacked([scene.fingerprint for scene in scenes])
     splits = np.full(len(scenes), "", object)
+    placed = {i: s.footprint for i, s in enumerate(scenes) if s.window and s.footprint}
+    if placed and len(ground := record[GROUND]):
+        from scipy.spatial import KDTree
+
+        distances, nearest = KDTree(ground[:, :3]).query([one.centre for one in placed.values()])
+        reach = 0.95 * (ground[nearest, 3] + [one.side for one in placed.values()]) / 2
+        splits[np.array(list(placed))[distances < reach]] = BUFFER
     for split in reversed(_MOST_LEARNED_FIRST):
         splits[np.isin(digests, record[split])] = split
         splits[find_copies(prints, record[fingerprints_of(split)])[:, 0]] = split

@@ -71,6 +71,8 @@ def decode(scene: Scene, needed: int | None = None) -> Decoded:
         if content[:2] in _HEADERS:
             return _decode_picture(name, content, needed)
         return _decode_raster(content, name, content[:2], is_named_image=True)
+    if scene.window:
+        return scene.window.read()
     if scene.band_files:
         return _stack(scene)
     return _decode_file(scene.path, needed)

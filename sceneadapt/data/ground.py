@@ -44,6 +44,11 @@ class Place:
         ellipsoid = pyproj.CRS(self.crs).ellipsoid
         return bool(ellipsoid and abs(ellipsoid.semi_major_metre / 6_378_137 - 1) < 0.005)
 
+    def shifted(self, row: int, column: int) -> "Place":
+        """Return the place of a window that starts at this pixel."""
+        a, b, c, d, e, f = self.transform
+        return Place(self.crs, (a, b, a * column + b * row + c, d, e, d * column + e * row + f))
+
     def pixel_size(self, row: float, column: float) -> tuple[float, float, float] | None:
         """Return a pixel's height and width in metres and its area, or None off the globe.
 

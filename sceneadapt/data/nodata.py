@@ -75,15 +75,24 @@ def find_missing(decoded: Decoded, stored_as: str = "") -> np.ndarray | None:
         marks.append(~(np.abs(values) < np.float32(HUGE)))
     if decoded.nodata:
         equal = values == (decoded.nodata[0] if len(set(decoded.nodata)) == 1 else decoded.nodata)
-        # In unsigned data nodata is also a real level, such as the red of dark water.
-        unsigned = values.dtype.kind == "u" or (decoded.widened and stored_as.startswith("u"))
+        dtype = stored_as if decoded.widened and stored_as else values.dtype.name
         if equal.any():
-            marks.append(equal.all(-1, keepdims=True) if unsigned else equal)
+            whole = marks_whole_pixels(dtype, values.shape[-1])
+            marks.append(equal.all(-1, keepdims=True) if whole else equal)
     if decoded.masked is not None:
         marks.append(decoded.masked[..., None])
     if not any(mark.any() for mark in marks):
         return None
     return np.logical_or.reduce([np.broadcast_to(mark, values.shape) for mark in marks])
+
+
+def marks_whole_pixels(dtype: str, bands: int) -> bool:
+    """Return whether a nodata value counts only where every band has it.
+
+    In an unsigned picture it is also a real level, such as the red of dark water. A satellite's
+    many bands each have gaps of their own.
+    """
+    return dtype.startswith("u") and bands <= 4
 
 
 def is_empty(gaps: np.ndarray | None) -> bool:

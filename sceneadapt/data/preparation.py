@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 from sceneadapt import progress
 from sceneadapt.data.copies import SplitRecord, number_copies, recorded_splits, sets_of_copies
 from sceneadapt.data.scenes import BUFFER, NO_FOLD, SPLITS, TRAIN, VALIDATION, Scene, class_names
-from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits, deal_folds, require_trainable
 from sceneadapt.data.survey import Survey, survey
 from sceneadapt.errors import DataError, listed, warn
-from sceneadapt.spec.inputs import PathLike
 from sceneadapt.spec.plan import choose_folds
 from sceneadapt.spec.recipe import Recipe
 
@@ -50,13 +48,18 @@ class Prepared:
         return [scene for scene in self.scenes if scene.split == name]
 
 
-def prepare(data: PathLike, recipe: Recipe, earlier: SplitRecord | None = None) -> Prepared:
-    """List, check and split a data set, or say all that is wrong with its files."""
-    scenes = list_scenes(data)
+def prepare(
+    scenes: Sequence[Scene], recipe: Recipe, earlier: SplitRecord | None = None
+) -> Prepared:
+    """Check and split a data set, or say all that is wrong with its files."""
     classes = class_names(scenes)
     if len(classes) < 2:
-        raise DataError(f"{data} has only one class, {classes[0]!r}. Training needs at least two.")
+        raise DataError(
+            f"The data has only one class, {classes[0]!r}. Training needs at least two."
+        )
     found = survey(scenes, recipe.nodata).require_readable()
+    if scenes[0].window:  # A shape on a gap is no fault of the user's, whatever its class.
+        classes = class_names(found.scenes)
     if emptied := set(classes) - set(class_names(found.scenes)):
         raise DataError(
             f"No image of {listed(sorted(emptied))} has any data. Remove the class or, if flat "
@@ -79,7 +82,7 @@ def prepare(data: PathLike, recipe: Recipe, earlier: SplitRecord | None = None) 
     if buffer := sum(scene.split == BUFFER for scene in scenes):
         progress.remark(f"Leaving out {buffer:,} scenes that overlap another split on the ground")
     # In order of content, so that moving or renaming the files changes no result.
-    scenes.sort(key=lambda scene: (scene.digest, scene.label))
+    scenes.sort(key=lambda scene: (scene.reading_order, scene.digest, scene.label))
     return Prepared(scenes, classes, found, count)
 
 

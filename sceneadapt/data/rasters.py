@@ -2,8 +2,9 @@
 
 import sys
 import warnings
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -30,21 +31,32 @@ _UNNAMED = ("undefined", "gray", "grey", "alpha", "palette")
 _SAMPLED_ROWS = 17
 
 
-@contextmanager
-def open_raster(source: PathLike | bytes, name: str = "") -> Iterator["DatasetReader"]:
-    """Open a local or an encoded raster, turning GDAL's errors into `ImageError`."""
+def gdal_settings() -> AbstractContextManager[object]:
+    """Return the context in which rasters are opened and read."""
     import rasterio
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    with rasterio.Env(**_GDAL_SETTINGS):
-        if isinstance(source, bytes):
-            with _blaming(name), rasterio.MemoryFile(source) as file, file.open() as raster:
-                yield raster
-            return
+    return rasterio.Env(**_GDAL_SETTINGS)
+
+
+def open_dataset(source: PathLike | bytes, name: str = "") -> "DatasetReader":
+    """Open a file, or a raster or a VRT that is given as bytes, within `gdal_settings`."""
+    import rasterio
+
+    if not isinstance(source, bytes):
         with _blaming(source):
-            raster = rasterio.open(Path(source).absolute())
-        with raster:
-            yield raster
+            return rasterio.open(Path(source).absolute())
+    with _blaming(name):
+        raster = (file := rasterio.MemoryFile(source)).open()
+    weakref.finalize(raster, file.close)
+    return raster
+
+
+@contextmanager
+def open_raster(source: PathLike | bytes, name: str = "") -> Iterator["DatasetReader"]:
+    """Open a local or an encoded raster, turning GDAL's errors into `ImageError`."""
+    with gdal_settings(), open_dataset(source, name) as raster:
+        yield raster
 
 
 def is_raster(path: str) -> bool:
@@ -153,19 +165,19 @@ class RasterReader:
         levels = [one for one in MARGIN_LEVELS if not one or (edge == one).all(axis=1).any()]
         self._meaning = replace(self._meaning, alpha=alpha, margins=tuple(levels))
 
-    def read(self, rows: slice, columns: slice) -> Decoded:
-        """Return all bands of a window."""
+    def read(self, rows: slice, columns: slice, step: int = 1) -> Decoded:
+        """Return all bands of a window, at every `step`th pixel."""
         raster, window = self.raster, ((rows.start, rows.stop), (columns.start, columns.stop))
-        shape = rows.stop - rows.start, columns.stop - columns.start, raster.count
-        values, masked = np.empty(shape, self.dtype), None
+        shape = tuple(len(range(one.start, one.stop, step)) for one in (rows, columns))
+        values, masked = np.empty((*shape, raster.count), self.dtype), None
         with _blaming(self.name):
             if len(set(raster.dtypes)) == 1:
                 raster.read(window=window, out=np.moveaxis(values, -1, 0))
             else:
                 for band in raster.indexes:
-                    values[..., band - 1] = raster.read(band, window=window)
+                    values[..., band - 1] = raster.read(band, window=window, out_shape=shape)
             if self._has_mask:
-                masked = raster.read_masks(1, window=window) == 0
+                masked = raster.read_masks(1, window=window, out_shape=shape) == 0
         if self._palette:
             indices = values[..., 0]
             colours = np.array(list(self._palette.values()), np.uint8).take(indices, 0, mode="clip")

@@ -9,6 +9,7 @@ import numpy as np
 
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.ground import Footprint
+from sceneadapt.data.windows import Window
 from sceneadapt.task.targets import class_key
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -24,10 +25,11 @@ _SPLIT_SPELLINGS = {
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """One image: a file, a file for each band, or something in memory.
+    """One image: a file, a file for each band, a window of a raster, or something in memory.
 
     Attributes:
-        path: Its file. For band files, their folder or a pattern. Empty for one in memory.
+        path: Its file. For band files, their folder or a pattern. For a window, the shape that
+            labels it and its corner. Empty for one in memory.
         label: Its class, if it has one.
         split: One of `SPLITS`, or empty while it has none.
         group: Scenes with the same group stay in one split. May be empty.
@@ -37,6 +39,8 @@ class Scene:
         blank: Whether all of its pixels are the same.
         fold: The fold in which training holds it out to calibrate on, or `NO_FOLD`.
         band_files: The file of each band, in order, if it is stored that way.
+        window: Where it lies in some imagery, if it is part of that.
+        shape: For a window, the number of the shape that labels it.
         content: An array, an encoded image or a decoded one, to be read in place of a file.
     """
 
@@ -50,12 +54,21 @@ class Scene:
     blank: bool = False
     fold: int = NO_FOLD
     band_files: tuple[str, ...] = ()
+    window: Window | None = None
+    shape: int | None = None
     content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
 
     @property
     def files(self) -> tuple[str, ...]:
         """The files that it is read from."""
+        if self.window:
+            return self.window.imagery.files
         return self.band_files or ((self.path,) if self.path else ())
+
+    @property
+    def reading_order(self) -> tuple[int, ...]:
+        """Sorts windows so that they are read fastest. Other scenes have no such order."""
+        return self.window.reading_order if self.window else ()
 
 
 def split_named(name: str) -> str | None:

@@ -1,6 +1,7 @@
 """From whatever the user gave as DATA to a list of labelled scenes."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from sceneadapt.errors import DataError
 from sceneadapt.spec.inputs import PathLike
 
 MAX_CLASSES = 5000
+_VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".kmz", ".gml", ".gdb")
 
 
 def list_scenes(data: PathLike, walk: Walk | None = None) -> list[Scene]:
@@ -26,6 +28,8 @@ def list_scenes(data: PathLike, walk: Walk | None = None) -> list[Scene]:
     path = (
         tfds.unpack(name.removeprefix(tfds.PREFIX)) if name.startswith(tfds.PREFIX) else Path(data)
     )
+    if path.exists() and suffix_of(name) in _VECTORS:
+        raise DataError(f"{data} holds shapes. Give the imagery under them with --imagery RASTER.")
     if path.is_dir():
         scenes = read_folder(str(path), own := walk or Walk())
         if not walk:
@@ -37,8 +41,14 @@ def list_scenes(data: PathLike, walk: Walk | None = None) -> list[Scene]:
     else:
         raise DataError(
             f"{data} {'is one image' if path.exists() else 'does not exist'}. "
-            "Give a folder of class folders, or a CSV file with the columns path,label."
+            "Give a folder of class folders, a CSV file with the columns path,label, or labels on "
+            "the ground with --imagery."
         )
+    return tidied(scenes, data)
+
+
+def tidied(scenes: Sequence[Scene], data: PathLike) -> list[Scene]:
+    """Return a data set's scenes once each, in order, with one spelling for each class."""
     usual = usual_spellings(scene.label for scene in scenes)
     if garbled := [name for name in usual if name.encode(errors="ignore").decode() != name]:
         raise DataError(f"The class folder {garbled[0]!a} is not named in UTF-8. Rename it.")
@@ -48,4 +58,4 @@ def list_scenes(data: PathLike, walk: Walk | None = None) -> list[Scene]:
             "labels are classes, and not the names of images."
         )
     scenes = [s if usual[s.label] == s.label else replace(s, label=usual[s.label]) for s in scenes]
-    return sorted(dict.fromkeys(scenes), key=lambda scene: (scene.path, scene.label, scene.split))
+    return sorted(dict.fromkeys(scenes), key=lambda s: (s.reading_order, s.path, s.label, s.split))

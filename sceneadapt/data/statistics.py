@@ -75,6 +75,7 @@ def learn_input_spec(
         nodata=None if recipe.nodata == NO_GUESS else recipe.nodata,
         guess_margins=recipe.nodata is None,
         source_side=typical_side(found),
+        centred=bool(training[0].window),
         **_ground(found.scenes, recipe),
     )
     return _with_statistics(input_spec, training)
@@ -148,8 +149,8 @@ def _with_statistics(input_spec: InputSpec, training: Sequence[Scene]) -> InputS
         learned = {key: np.take(getattr(InputSpec(), key), places).tolist() for key in learned}
     if input_spec.dtype != "uint8":
         learned["value_range"] = [values.min(), values.max()]
-        if input_spec.guess_margins and abs(mark := statistics.mode(marks)) < HUGE:
-            learned["nodata"] = mark
+    if not pictures and input_spec.guess_margins and abs(mark := statistics.mode(marks)) < HUGE:
+        learned["nodata"] = mark
     means = np.ma.stack([part.mean(axis=0) for part in parts]).filled(values.mean(axis=0))
     band_means = learn_band_means(means, np.array(deviation))
     return InputSpec(**dict(input_spec) | learned | {"units": units, "band_means": band_means})

@@ -116,7 +116,8 @@ def _inspect(scene: Scene, nodata: Nodata | None) -> tuple[Scene, Layout] | str 
     scene = replace(
         scene,
         digest=int.from_bytes(digest, "little"),
-        fingerprint=fingerprint(grey),
+        # Windows are told apart by their places, and may have too few pixels for this.
+        fingerprint=b"" if scene.window else fingerprint(grey),
         footprint=place.footprint(height, width) if place else None,
         blank=all(row.tobytes() == first for row in values),
     )

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,35 +20,49 @@ MAX_TILE_VALUES = 50_000_000
 MAX_CELLS = 100_000_000
 MAX_OVERLAP = 32  # Tiles a side that may cover one cell.
 _SQUARE_ENOUGH = 0.02
+_ENOUGH_CELLS = 256  # Along a map's longer side.
 
 
 @dataclass(frozen=True)
 class Axis:
     """Cells of `stride` pixels along one side of a raster, each with a tile centred on it.
 
-    A tile that would cross the raster's edge is moved inside, so it holds only real pixels.
+    A tile that would cross the raster's edge is moved inside, so it holds only real pixels. The
+    cells lie between `first` and `last`, which are counted in pixels.
     """
 
     length: int
     tile: int
     stride: int
+    first: int = 0
+    last: int | None = None
 
     @property
     def cells(self) -> int:
         """How many cells there are."""
-        return math.ceil(self.length / self.stride)
+        return math.ceil(((self.last or self.length) - self.first) / self.stride)
+
+    @property
+    def pixels(self) -> slice:
+        """The pixels of all of them."""
+        return slice(self.first, self.cell(self.cells - 1).stop)
+
+    @property
+    def sides(self) -> np.ndarray:
+        """Each cell's side. One at the edge counts only what lies inside the raster."""
+        return np.minimum(
+            self.stride, self.length - self.first - self.stride * np.arange(self.cells)
+        )
 
     def cell(self, index: int, origin: int = 0) -> slice:
         """Return a cell's pixels, counted from `origin`."""
-        return slice(
-            index * self.stride - origin, min((index + 1) * self.stride, self.length) - origin
-        )
+        start = self.first + index * self.stride
+        return slice(start - origin, min(start + self.stride, self.length) - origin)
 
     def tile_of(self, index: int, origin: int = 0) -> slice:
         """Return the pixels of a cell's tile, counted from `origin`."""
-        start = max(
-            0, min(index * self.stride - (self.tile - self.stride) // 2, self.length - self.tile)
-        )
+        start = self.first + index * self.stride - (self.tile - self.stride) // 2
+        start = max(0, min(start, self.length - self.tile))
         return slice(start - origin, min(start + self.tile, self.length) - origin)
 
     @property
@@ -66,22 +80,16 @@ class Grid(NamedTuple):
     across: Axis
 
 
-def choose_grid(
-    source: RasterReader,
-    input_spec: InputSpec,
-    tile: int | str | None,
-    stride: int | str | None,
-    any_scale: bool,
-) -> Grid:
-    """Return the grid for the options of those names.
+def choose_tile(
+    source: RasterReader, input_spec: InputSpec, tile: int | str | None, any_scale: bool
+) -> tuple[int, int]:
+    """Return a tile's height and width in pixels, for the options of those names.
 
-    Tiles are square on the ground if they are in metres or the CRS is geographic.
-    By default a tile covers the ground that a training image did, or failing that has as many
-    pixels, and tiles do not overlap.
+    It is square on the ground if it is in metres or the CRS is geographic. By default it covers the
+    ground that a training image did, or failing that has as many pixels.
     """
     height, width = source.raster.shape
-    place = place_of(source.raster)
-    size = place.pixel_size(height / 2, width / 2) if place else None
+    size = _pixel_size(source)
     down, across = size[:2] if size else (0.0, 0.0)
     if tile is None and size and input_spec.ground_metres:
         tile = f"{input_spec.ground_metres}m"
@@ -97,17 +105,58 @@ def choose_grid(
         fits = f"--tile {input_spec.ground_metres:.0f}m"
         raise SettingError(
             f"A tile of {source.name} {problem}. Use {fits} on imagery as fine as the model's, or "
-            "pass --any-scale to map it all the same."
+            "pass --any-scale to use it all the same."
         )
-    rows = (
-        round(exact),
-        round(exact if stride is None else _in_pixels("--stride", stride, down, source.name)),
-    )
     on_ground = size and (source.raster.crs.is_geographic or "m" in str(tile).casefold())
     stretch = down / across if on_ground and abs(down / across - 1) > _SQUARE_ENOUGH else 1
-    grid = Grid(Axis(height, *rows), Axis(width, *(max(1, round(one * stretch)) for one in rows)))
-    _require_usable(grid, source.raster.count)
+    rows, columns, bands = round(exact), max(1, round(round(exact) * stretch)), source.raster.count
+    if rows < 1 or bands * min(rows, height) * min(columns, width) > MAX_TILE_VALUES:
+        raise SettingError(
+            f"A tile of {rows} px cannot be used. Give --tile from 1 to "
+            f"{int((MAX_TILE_VALUES / bands) ** 0.5)} px."
+        )
+    return rows, columns
+
+
+def choose_grid(
+    source: RasterReader,
+    tile: tuple[int, int],
+    stride: int | str | None,
+    bounds: Sequence[float] | None,
+) -> Grid:
+    """Return the cells of a map. `bounds` are an area's left, top, right and bottom in pixels.
+
+    By default a cell is a tile's side, or a half or a quarter of it where that would leave the map
+    too coarse to show a river. So only a small map costs more than its tiles would side by side.
+    """
+    (height, width), (rows, columns) = source.raster.shape, tile
+    left, top, right, bottom = bounds or (0, 0, width, height)
+    if stride is None:
+        tiles = max((bottom - top) / rows, (right - left) / columns)
+        step = max(1, round(rows / next((n for n in (1, 2) if n * tiles >= _ENOUGH_CELLS), 4)))
+    else:
+        step = round(_in_pixels("--stride", stride, (_pixel_size(source) or [0])[0], source.name))
+    if not rows / MAX_OVERLAP <= step <= rows:
+        raise SettingError(
+            f"--stride is {step} px, but must be from {math.ceil(rows / MAX_OVERLAP)} to the "
+            f"tile's {rows} px."
+        )
+    across = min(columns, max(1, round(step * columns / rows)))
+    grid = Grid(
+        Axis(height, rows, step, int(top // step * step), math.ceil(bottom)),
+        Axis(width, columns, across, int(left // across * across), math.ceil(right)),
+    )
+    if (cells := grid.down.cells * grid.across.cells) > MAX_CELLS:
+        raise SettingError(
+            f"The map would have {cells:,} cells, over the limit of {MAX_CELLS:,}. Raise --stride, "
+            "or map the raster in parts with --aoi."
+        )
     return grid
+
+
+def _pixel_size(source: RasterReader) -> tuple[float, float, float] | None:
+    place, (height, width) = place_of(source.raster), source.raster.shape
+    return place.pixel_size(height / 2, width / 2) if place else None
 
 
 def _in_pixels(option: str, length: int | str, pixel_metres: float, name: str) -> float:
@@ -123,28 +172,6 @@ def _in_pixels(option: str, length: int | str, pixel_metres: float, name: str) -
     if not pixel_metres:
         raise SettingError(f"{name} is not placed on the ground, so give {option} in pixels.")
     return float(found[2]) * (1000 if found[3] else 1) / pixel_metres
-
-
-def _require_usable(grid: Grid, bands: int) -> None:
-    tile, stride = grid.down.tile, grid.down.stride
-    if (
-        tile < 1
-        or bands * math.prod(min(axis.tile, axis.length) for axis in grid) > MAX_TILE_VALUES
-    ):
-        raise SettingError(
-            f"A tile of {tile} px cannot be used. Give --tile from 1 to "
-            f"{int((MAX_TILE_VALUES / bands) ** 0.5)} px."
-        )
-    if not tile / MAX_OVERLAP <= stride <= tile:
-        raise SettingError(
-            f"--stride is {stride} px, but must be from {math.ceil(tile / MAX_OVERLAP)} to the "
-            f"tile's {tile} px."
-        )
-    if (cells := grid.down.cells * grid.across.cells) > MAX_CELLS:
-        raise SettingError(
-            f"The map would have {cells:,} cells, over the limit of {MAX_CELLS:,}. Raise --stride, "
-            "or map the raster in parts."
-        )
 
 
 def summed(rows: Iterable[np.ndarray], grid: Grid) -> Iterator[np.ndarray]:

@@ -11,15 +11,14 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from sceneadapt.data.rasters import open_raster, place_of
+from sceneadapt.geo.areas import AREA_COLUMNS, AreaRow, Estimate
 from sceneadapt.geo.grid import Grid
+from sceneadapt.geo.imagery import MAP_TAG
 from sceneadapt.geo.legend import Legend
 from sceneadapt.geo.mapping import CellRow
 from sceneadapt.geo.sidecars import write_crs
 from sceneadapt.spec.model import Spec
 from sceneadapt.text import table
-
-AREA_COLUMNS = ("value", "class", "cells", "share", "square_kilometres")
-AreaRow = tuple[int, str, int, float, float | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,13 +26,15 @@ class SceneMap:
     """A finished map.
 
     Attributes:
-        files: By kind: `map`, `style`, `preview`, `areas` and, if asked for, `geojson`.
+        files: By kind: `map`, `style`, `preview`, `page`, `areas` and, if asked for, `geojson`
+            and `gpkg`.
         classes: The class that each value of band 1 stands for.
         tile: A tile's height in the source's pixels.
         stride: A cell's height in the source's pixels.
         areas: A row of `AREA_COLUMNS` for each class on the map and for unknown cells, largest
             first. The share is of the mapped pixels;
             square kilometres are None for a source with no CRS.
+        estimates: Given test labels, each class's area corrected for the model's errors.
     """
 
     files: dict[str, Path]
@@ -41,18 +42,24 @@ class SceneMap:
     tile: int
     stride: int
     areas: list[AreaRow]
+    estimates: list[Estimate]
 
     def to_dict(self) -> dict[str, object]:
         """Return the attributes, as `map --json` prints them."""
         return vars(self) | {
             "files": {kind: str(path) for kind, path in self.files.items()},
             "areas": [dict(zip(AREA_COLUMNS, row, strict=True)) for row in self.areas],
+            "estimates": [one._asdict() for one in self.estimates],
         }
 
     def __repr__(self) -> str:
         written = ", ".join(map(str, self.files.values()))
         grid = f"Tiles of {self.tile} px every {self.stride} px"
-        return f"{table(AREA_COLUMNS, self.areas)}\n\n{grid}. Wrote {written}"
+        tables = [table(AREA_COLUMNS, self.areas)]
+        if self.estimates:
+            title = "Square kilometres corrected for the model's errors, with 95% intervals:"
+            tables.append(f"{title}\n{table(Estimate._fields, self.estimates)}")
+        return "\n\n".join([*tables, f"{grid}. Wrote {written}"])
 
 
 def write_map(
@@ -69,10 +76,9 @@ def write_map(
     """
     dtype, nodata, (down, across), place = legend.dtype, legend.nodata, grid, place_of(source)
     crs = source.crs if place else None
-    transform = source.transform * rasterio.Affine.scale(across.stride, down.stride)
-    widths = np.array(
-        [(cell := across.cell(column)).stop - cell.start for column in range(across.cells)]
-    )
+    transform = source.transform * rasterio.Affine.translation(across.first, down.first)
+    transform *= rasterio.Affine.scale(across.stride, down.stride)
+    widths = across.sides
     cells, pixels, metres = np.zeros((3, len(legend.values)))
     with rasterio.MemoryFile() as plain, rasterio.MemoryFile() as optimised:
         shape = across.cells, down.cells, 3
@@ -91,7 +97,6 @@ def write_map(
                     nodata,
                 )
                 out.write(bands[:, None].astype(dtype), window=Window(0, index, across.cells, 1))
-                # Cells at the edge count only what lies inside the raster.
                 covered = np.bincount(
                     row.classes[mapped], widths[mapped] * (lines.stop - lines.start), len(cells)
                 )
@@ -110,7 +115,7 @@ def write_map(
             out.update_tags(
                 3, **{f"EXIT_{value}": name for value, name in enumerate(spec.exit_names)}
             )
-            out.update_tags(TILE_PIXELS=down.tile, STRIDE_PIXELS=down.stride)
+            out.update_tags(**{MAP_TAG: down.tile, "STRIDE_PIXELS": down.stride})
         rasterio.shutil.copy(
             plain.name, optimised.name, driver="COG", compress="deflate", resampling="nearest"
         )

@@ -1,17 +1,28 @@
-"""Files that go beside a map: its style for QGIS, its CRS and its polygons."""
+"""Files that go beside a map: its style for QGIS and its CRS."""
 
-import json
+import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
-import rasterio
-from rasterio import features, warp
-
-from sceneadapt.data.rasters import open_raster
 from sceneadapt.geo.legend import Legend
+from sceneadapt.spec.inputs import PathLike
 from sceneadapt.text import printable
 
-_GEOJSON_START = '{"type": "FeatureCollection", "features": [\n'
+_ENDS = {
+    **{"page": ".html", "preview": ".preview.png", "style": ".qml", "areas": ".areas.csv"},
+    **{"estimates": ".estimates.csv", "geojson": ".geojson", "gpkg": ".polygons.gpkg"},
+}
+_OUR_POLYGONS = re.compile(rb'"properties": ?\{ ?"value": \d+, "class"')
+
+
+def map_files(scene_map: Path, **wanted: bool) -> dict[str, Path]:
+    """Return the map's files by kind, leaving out any kind that is given as False."""
+    beside = {kind: scene_map.with_suffix(end) for kind, end in _ENDS.items()}
+    return {"map": scene_map} | {
+        kind: one for kind, one in beside.items() if wanted.get(kind, True)
+    }
 
 
 def write_crs(scene_map: Path, wkt: str) -> None:
@@ -21,7 +32,7 @@ def write_crs(scene_map: Path, wkt: str) -> None:
     ElementTree.ElementTree(root).write(f"{scene_map}.aux.xml", encoding="utf-8")
 
 
-def stale_sidecars(scene_map: Path) -> list[Path]:
+def stale_sidecars(scene_map: Path, inputs: Iterable[PathLike]) -> list[Path]:
     """Return the files that would describe an earlier map of this name as if it were the new one.
 
     GDAL and QGIS keep statistics, overviews and masks there. The user's own GeoJSON is not one.
@@ -29,10 +40,11 @@ def stale_sidecars(scene_map: Path) -> list[Path]:
     found = [Path(f"{scene_map}{end}") for end in (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk")]
     if scene_map.exists() and (polygons := scene_map.with_suffix(".geojson")).is_file():
         with polygons.open("rb") as file:
-            start = file.read(100).decode(errors="replace").replace("\r", "")
-        if start.startswith(_GEOJSON_START + '{"type": "Feature", "properties": {"value"'):
-            found.append(polygons)
-    return [path for path in found if path.is_file()]
+            found += [polygons] * bool(_OUR_POLYGONS.search(file.read(1000)))
+    if scene_map.exists():
+        found += [scene_map.with_suffix(_ENDS[kind]) for kind in ("gpkg", "estimates")]
+    read = set(map(os.path.realpath, inputs))
+    return [path for path in found if path.is_file() and os.path.realpath(path) not in read]
 
 
 def write_style(path: Path, legend: Legend) -> None:
@@ -56,20 +68,3 @@ def write_style(path: Path, legend: Legend) -> None:
             alpha="255",
         )
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
-
-
-def write_geojson(path: Path, scene_map: Path, legend: Legend) -> None:
-    """Write each patch of one class as a polygon in longitude and latitude, as RFC 7946 asks."""
-    with open_raster(scene_map) as raster, path.open("w", encoding="utf-8") as file:
-        file.write(_GEOJSON_START)
-        patches = (
-            one for one in features.shapes(rasterio.band(raster, 1)) if one[1] != raster.nodata
-        )
-        for number, (shape, value) in enumerate(patches):
-            feature = {
-                "type": "Feature",
-                "properties": {"value": int(value), "class": legend.names[legend.places(value)]},
-                "geometry": warp.transform_geom(raster.crs, "EPSG:4326", shape, precision=8),
-            }
-            file.write(",\n" * bool(number) + json.dumps(feature, ensure_ascii=False))
-        file.write("\n]}\n")

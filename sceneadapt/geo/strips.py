@@ -9,20 +9,21 @@ from dataclasses import replace
 import numpy as np
 
 from sceneadapt.data.decoded import Decoded
-from sceneadapt.data.rasters import CACHE_BYTES, RasterReader
+from sceneadapt.data.rasters import CACHE_BYTES
+from sceneadapt.data.windows import Imagery
 
 WINDOW_BYTES = 8 * 2**20
 
 
-def read_row(source: RasterReader, rows: slice, spans: Sequence[slice]) -> Iterator[Decoded]:
+def read_row(source: Imagery, rows: slice, spans: Sequence[slice]) -> Iterator[Decoded]:
     """Yield the window of these rows for each span of columns.
 
     A striped file is stored in full-width strips. If a row of windows needs more of them than
     GDAL's cache holds, each window would decode them all again. They are then decoded once, and
     sorted into windows through a temporary file.
     """
-    raster = source.raster
-    line_bytes = raster.width * raster.count * source.dtype.itemsize
+    raster = source.reader.raster
+    line_bytes = raster.width * raster.count * source.reader.dtype.itemsize
     striped = raster.block_shapes[0][1] == raster.width
     if not striped or len(spans) < 3 or line_bytes * (rows.stop - rows.start) < CACHE_BYTES / 2:
         yield from (source.read(rows, span) for span in spans)

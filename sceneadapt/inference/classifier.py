@@ -25,7 +25,7 @@ from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Reading
 from sceneadapt.spec.predictions import Predictions
-from sceneadapt.storage.model_folder import ModelFolder, open_folder
+from sceneadapt.storage.model_folder import MODEL_IN_RUN, ModelFolder, open_folder
 from sceneadapt.storage.run_folder import History, read_history
 
 if TYPE_CHECKING:
@@ -60,6 +60,11 @@ class Classifier(Predictor):
         self.spec, self.classes, self.provenance = card.spec, card.spec.classes, card.provenance
         self.policy = policy or Policy(card.spec, card.calibration)
         self._compiled: dict[int, Segments] = {}  # By process: a forked child compiles its own.
+
+    @property
+    def name(self) -> str:
+        """What its run folder is called, or its own if it is in none."""
+        return (self.path.parent if self.path.name == MODEL_IN_RUN else self.path).resolve().name
 
     @property
     def history(self) -> History:

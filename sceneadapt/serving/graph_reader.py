@@ -6,7 +6,14 @@ import keras
 import tensorflow as tf
 
 from sceneadapt.data.decoding import EXIF_TURNS, JPEG_REDUCTIONS, JPEG_START, PNG_START
-from sceneadapt.data.nodata import EMPTY_SHARE, HUGE, MARGIN_LEVELS, SMALLEST_MARGIN, find_margin
+from sceneadapt.data.nodata import (
+    EMPTY_SHARE,
+    HUGE,
+    MARGIN_LEVELS,
+    SMALLEST_MARGIN,
+    find_margin,
+    marks_whole_pixels,
+)
 from sceneadapt.inference.signatures import takes_encoded
 from sceneadapt.spec.inputs import InputSpec
 
@@ -86,7 +93,8 @@ def _find_missing(values: tf.Tensor, input_spec: InputSpec, alpha: tf.Tensor | N
     missing = ~(tf.abs(values) < HUGE)
     if input_spec.nodata is not None:
         equal = values == input_spec.nodata
-        missing |= tf.reduce_all(equal, -1, True) if input_spec.dtype.startswith("u") else equal
+        whole = marks_whole_pixels(input_spec.dtype, len(input_spec.bands))
+        missing |= tf.reduce_all(equal, -1, True) if whole else equal
     if alpha is not None:
         opaque = tf.math.count_nonzero(alpha == alpha.dtype.max)
         missing |= (alpha == 0) & (2 * opaque >= tf.math.count_nonzero(alpha != 0))

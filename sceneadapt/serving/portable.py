@@ -121,7 +121,7 @@ def _describe(spec: Spec, models: Models, format: str, folder: Path) -> None:
         format=format,
         rule=nodata,
         raster=not input_spec.takes_pictures,
-        unsigned=input_spec.dtype.startswith("u"),
+        whole=nodata.marks_whole_pixels(input_spec.dtype, len(input_spec.bands)),
     )
     (folder / "predict.py").write_text(script, encoding="utf-8")
 

@@ -1,7 +1,7 @@
 """What a model expects of an image."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from sceneadapt.errors import SettingError
 
 PathLike = str | os.PathLike[str]
+Rasters = PathLike | Sequence[PathLike]  # Files and folders that make one image together.
 
 # The statistics that timm's ImageNet weights were trained with, in grey levels.
 IMAGENET_MEAN = (0.485 * 255, 0.456 * 255, 0.406 * 255)
@@ -64,6 +65,7 @@ class InputSpec(Frozen):
         source_side: The side in pixels of a typical training file.
         ground_metres: The ground that a side of a typical training image covered, if known.
         ground_range: The least and the most that they covered, if they differed.
+        centred: Whether a label is that of an image's centre, as with shapes on the ground.
     """
 
     size: int = Field(224, gt=0)
@@ -82,6 +84,7 @@ class InputSpec(Frozen):
     source_side: int | None = None
     ground_metres: float | None = None
     ground_range: tuple[float, float] | None = None
+    centred: bool = False
 
     @model_validator(mode="after")
     def _one_statistic_a_band(self) -> "InputSpec":

@@ -39,6 +39,7 @@ class Recipe(Frozen):
     bands: tuple[Count, ...] | None = Field(None, min_length=1, max_length=1024)
     nodata: Nodata | None = None
     ground_metres: Positive | None = None
+    tile: int | str | None = None
     size: int | None = Field(None, ge=8, le=2048)
     width: float | None = Field(None, gt=0, le=8)
     batch_norm: bool | None = None

@@ -28,10 +28,14 @@ def migrate_split_record(record: dict[str, np.ndarray]) -> dict[str, np.ndarray]
         return record
     # Version 1 kept only digests, so only exact copies of its images can be known.
     record = record | {"buffer": np.zeros(0, np.uint64)}
-    return record | {
-        f"{split}_fingerprints": np.zeros((len(digests), 32), np.uint8)
-        for split, digests in record.items()
-    }
+    return (
+        record
+        | {"ground": np.zeros((0, 4))}
+        | {
+            f"{split}_fingerprints": np.zeros((len(digests), 32), np.uint8)
+            for split, digests in record.items()
+        }
+    )
 
 
 def migrate_identity(identity: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import csv
 import itertools
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,10 +22,21 @@ from sceneadapt.storage.model_folder import CARD, MODEL_IN_RUN
 from sceneadapt.storage.outputs import flush_to_disk, require_writable, write_csv
 
 RECIPE, SPLIT, HISTORY, REPORT = "recipe.yaml", "split.csv", "history.csv", "report.html"
+SPLIT_TILES = "split.gpkg"  # In place of SPLIT, for labels on the ground.
 TENSORBOARD, COMPLEXITY, GROUPS = "tensorboard", "complexity", "groups.csv"
 IDENTITY, CHECKPOINTS, LAST_GOOD = "run.json", "checkpoints", "last-good"
 # The model comes last, since it marks the run as finished.
-RESULTS = (IDENTITY, RECIPE, SPLIT, HISTORY, REPORT, TENSORBOARD, COMPLEXITY, MODEL_IN_RUN)
+RESULTS = (
+    IDENTITY,
+    RECIPE,
+    SPLIT,
+    SPLIT_TILES,
+    HISTORY,
+    REPORT,
+    TENSORBOARD,
+    COMPLEXITY,
+    MODEL_IN_RUN,
+)
 _CURVES = ("learning_rate", "step", "loss", "accuracy", "validation_loss", "validation_accuracy")
 
 History = list[dict[str, float]]  # A row for each round of fine-tuning.
@@ -55,6 +66,7 @@ class RunFolder:
         self.model, self.report, self.tensorboard, self.complexity = (
             self.draft / name for name in (MODEL_IN_RUN, REPORT, TENSORBOARD, COMPLEXITY)
         )
+        self.split, self.split_tiles = self.draft / SPLIT, self.draft / SPLIT_TILES
         self._aside = out / f".sceneadapt-{CHECKPOINTS}"  # That folder, as it comes and goes.
 
     @property
@@ -144,12 +156,9 @@ class RunFolder:
         """Return the file that holds the state of one training loop."""
         return self.checkpoints / f"{name}.safetensors"
 
-    def write_records(
-        self, recipe: Recipe, split: Iterable[Sequence[str]], history: History
-    ) -> None:
-        """Add to the draft what it takes to repeat the run, and its learning curves."""
+    def write_records(self, recipe: Recipe, history: History) -> None:
+        """Add to the draft the settings that repeat the run, and its learning curves."""
         (self.draft / RECIPE).write_text(recipe.to_yaml(), encoding="utf-8")
-        write_csv(self.draft / SPLIT, split)
         write_csv(
             self.draft / HISTORY, [_CURVES, *([row[key] for key in _CURVES] for row in history)]
         )

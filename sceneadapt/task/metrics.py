@@ -15,14 +15,16 @@ if TYPE_CHECKING:
     from sceneadapt.data.scenes import Scene
 
 CALIBRATION_BINS = 15
-_Z = 1.959964  # Of a 95% interval.
+Z_95 = 1.959964  # Of a 95% interval.
 
 
 def wilson_interval(right: int, total: int) -> tuple[float, float]:
     """Return the 95% Wilson interval for a proportion."""
-    centre = right + _Z**2 / 2
-    half = _Z * math.sqrt(right * (total - right) / total + _Z**2 / 4)
-    return max(0.0, (centre - half) / (total + _Z**2)), min(1.0, (centre + half) / (total + _Z**2))
+    centre = right + Z_95**2 / 2
+    half = Z_95 * math.sqrt(right * (total - right) / total + Z_95**2 / 4)
+    return max(0.0, (centre - half) / (total + Z_95**2)), min(
+        1.0, (centre + half) / (total + Z_95**2)
+    )
 
 
 def _kappa(confusion: np.ndarray) -> float:

@@ -38,7 +38,9 @@ def test_maps_are_for_the_answer_that_predict_gives(trained, paths, kind, method
 
 
 def test_a_glance_s_answer_says_that_its_map_is_from_the_fullest_look(trained, paths):
-    glanced = sceneadapt.explain(trained(), paths[0], max_accuracy_drop=100, progress=False)[0]
+    glanced = sceneadapt.explain(
+        trained(), paths[0], max_accuracy_drop=100, max_unknown=0, progress=False
+    )[0]
     assert (glanced.exit, glanced.source) == (
         "low",
         "stage3 of the high exit with the image enlarged to 56 px, the fullest look at that class",

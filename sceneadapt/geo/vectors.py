@@ -1,0 +1,132 @@
+"""Reading shapes in any format and CRS that OGR knows, as shapes in some imagery's pixels."""
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyogrio
+import pyproj
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from sceneadapt.data.folders import suffix_of
+from sceneadapt.data.ground import Place
+from sceneadapt.data.windows import Imagery
+from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.spec.inputs import PathLike
+
+MAX_SHAPES = 2_000_000
+_LAYER = "|layername="  # As QGIS writes the source of one layer.
+_TABLE_OPTIONS = {
+    "X_POSSIBLE_NAMES": "x,lon,long,lng,longitude,easting",
+    "Y_POSSIBLE_NAMES": "y,lat,latitude,northing",
+    "KEEP_GEOM_COLUMNS": "NO",
+}
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Features on some imagery.
+
+    Attributes:
+        numbers: Int `[shapes]`, their ids in the file, as QGIS shows them.
+        geometries: Shapely's, with columns of the imagery as x and rows as y. None where lacking.
+        columns: Their attributes as text, empty where there is none.
+    """
+
+    numbers: np.ndarray
+    geometries: np.ndarray
+    columns: dict[str, list[str]]
+
+
+def file_of(source: PathLike) -> str:
+    """Return a source without the layer that it may name."""
+    return os.fspath(source).partition(_LAYER)[0]
+
+
+def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
+    """Read a vector file, or one layer of it as `FILE|layername=NAME`."""
+    path, _, layer = os.fspath(source).partition(_LAYER)
+    if not os.path.exists(path):
+        raise DataError(f"{path} does not exist. Check the path.")
+    options = _TABLE_OPTIONS if suffix_of(path) in (".csv", ".tsv") else {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # OGR's remarks are of no use to the user.
+            layers = [name for name, kind in pyogrio.list_layers(os.path.abspath(path)) if kind]
+            if len(layers) > 1 and not layer:
+                raise DataError(
+                    f"{path} has the layers {listed(layers, 20)}. Name one, as in "
+                    f"'{path}{_LAYER}{layers[0]}'."
+                )
+            meta, numbers, encoded, fields = pyogrio.raw.read(
+                os.path.abspath(path),
+                layer=layer or next(iter(layers), None),
+                force_2d=True,
+                return_fids=True,
+                max_features=MAX_SHAPES + 1,
+                **options,
+            )
+    except (DataSourceError, DataLayerError, UnicodeError) as error:
+        raise DataError(
+            f"{path} cannot be read as polygons or points: {str(error).partition(';')[0]}"
+        ) from error
+    if encoded is None or not 0 < len(encoded) <= MAX_SHAPES:
+        raise DataError(
+            f"{path} must hold from 1 to {MAX_SHAPES:,} polygons or points. A table needs a header "
+            "on its first line, with the columns longitude,latitude or WKT."
+        )
+    geometries = shapely.from_wkb(encoded, on_invalid="ignore")
+    columns = {
+        name: list(map(_text, one)) for name, one in zip(meta["fields"], fields, strict=True)
+    }
+    return Shapes(numbers, in_pixels(geometries, meta["crs"], imagery, path), columns)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float | np.floating):  # Whole numbers come as these if any is missing.
+        return "" if np.isnan(value) else f"{value:.15g}"
+    return "" if value is None else str(value).strip()
+
+
+def in_pixels(geometries: np.ndarray, crs: str | None, imagery: Imagery, name: str) -> np.ndarray:
+    """Return geometries in the imagery's columns and rows, or None for one with no place there."""
+    place, raster = _require_place(imagery), imagery.reader.raster
+    if not crs:
+        in_degrees = (abs(shapely.get_coordinates(geometries)) <= (360, 90)).all()
+        crs = "EPSG:4326" if in_degrees and not raster.crs.is_geographic else place.crs
+        warn(f"{name} names no CRS, so it is taken to be in {pyproj.CRS(crs).name}.")
+    (a, b, c), (d, e, f), _ = np.reshape(~raster.transform, (3, 3))
+    try:
+        same = pyproj.CRS(crs) == pyproj.CRS(place.crs)
+        way = None if same else pyproj.Transformer.from_crs(crs, place.crs, always_xy=True)
+    except pyproj.exceptions.ProjError as error:
+        raise DataError(f"The CRS of {name} cannot be brought into the imagery's.") from error
+
+    def convert(points: np.ndarray) -> np.ndarray:
+        x, y = way.transform(*points.T) if way else points.T
+        with np.errstate(invalid="ignore"):
+            pixels = np.column_stack([a * x + b * y + c, d * x + e * y + f])
+        return np.nan_to_num(pixels, nan=-1e12, posinf=1e12, neginf=-1e12)
+
+    return shapely.transform(geometries, convert)
+
+
+def _require_place(imagery: Imagery) -> Place:
+    if not imagery.place:
+        raise DataError(f"{imagery.name} is not placed on the ground, so no shape can lie on it.")
+    return imagery.place
+
+
+def read_region(source: PathLike, imagery: Imagery) -> shapely.Geometry:
+    """Return the part of the imagery that a file's polygons cover, in its pixels."""
+    height, width = imagery.reader.raster.shape
+    found = shapely.make_valid(read_shapes(source, imagery).geometries, method="structure")
+    region = shapely.union_all(found[shapely.area(found) > 0]) & shapely.box(0, 0, width, height)
+    if not region.area:
+        raise DataError(
+            f"No polygon of {source} lies on {imagery.name}. Check both, and their CRSs."
+        )
+    shapely.prepare(region)
+    return region
