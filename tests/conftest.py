@@ -13,8 +13,11 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import pyogrio
+import pyproj
 import pytest
 import rasterio
+import shapely
 from hypothesis import settings
 
 import sceneadapt
@@ -272,3 +275,29 @@ def serving(monkeypatch):
 
         yield serve
         server.shutdown()
+
+
+@pytest.fixture
+def shapes(tmp_path):
+    """Return a function that writes shapes, given in the pixels of `geotiff`, in degrees."""
+    to_degrees = pyproj.Transformer.from_crs(32633, 4326, always_xy=True).transform
+
+    def place(xy):
+        return np.column_stack(to_degrees(500_000 + 2 * xy[:, 0], 4_000_000 - 2 * xy[:, 1]))
+
+    def write(name, geometries, **columns):
+        fields = [
+            np.array(one, None if isinstance(one[0], int) else object) for one in columns.values()
+        ]
+        encoded = shapely.to_wkb(shapely.transform(geometries, place))
+        pyogrio.raw.write(
+            tmp_path / name,
+            encoded,
+            fields,
+            list(columns),
+            crs="EPSG:4326",
+            geometry_type="Unknown",
+        )
+        return tmp_path / name
+
+    return write

@@ -14,6 +14,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from sceneadapt.data.band_files import band_of
 from sceneadapt.data.decoded import Decoded, damaged, is_transparency, require_small
+from sceneadapt.data.plain_tiffs import MOST_BYTES, TIFF_STARTS, decode_plain_tiff
 from sceneadapt.data.rasters import RasterReader, open_raster
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ImageError
@@ -50,7 +51,7 @@ _HEADERS: dict[bytes, Callable[[io.BytesIO], Image.Image]] = {
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
 }
-_RASTER_STARTS = (b"II", b"MM", b"\0\0", b"\xffO")  # TIFF and JPEG 2000.
+_RASTER_STARTS = (*TIFF_STARTS, b"\0\0", b"\xffO")  # TIFF and JPEG 2000.
 
 
 def decode(scene: Scene, needed: int | None = None) -> Decoded:
@@ -104,6 +105,10 @@ def _decode_file(path: str, needed: int | None) -> Decoded:
                     raise ImageError(f"{path} is over the limit of 2 GB for one scene.")
                 whole = data + file.readall() if len(data) < size else data
                 return _decode_picture(path, whole, needed)
+            if data[:2] in TIFF_STARTS and size <= MOST_BYTES:
+                values = decode_plain_tiff(path, data + file.readall())
+                if values is not None:
+                    return Decoded(path, values, RGB)
     except FileNotFoundError as error:
         raise ImageError(f"{path} does not exist. Check the path.") from error
     except IsADirectoryError as error:

@@ -44,9 +44,8 @@ class Explainer:
             every_exit(self.classifier.segments, pixels),
         )
         outputs[ROUTE] = np.eye(len(self._spec.exits), dtype="float32")[exits]
-        policy = self.classifier.policy
-        _, probabilities, novelty = policy.decide(self._named, outputs)
-        return Answers(exits, probabilities, novelty[:, 0], policy.is_unknown(novelty[:, 0]))
+        _, probabilities, novelty, unknown = self.classifier.policy.decide(self._named, outputs)
+        return Answers(exits, probabilities, novelty[:, 0], unknown[:, 0])
 
     def explain(self, pixels: np.ndarray, paths: Sequence[str], top: int = 1) -> list[Explanation]:
         """Return maps for the `top` likeliest classes of images as `read_image` gives them."""

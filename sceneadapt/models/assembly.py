@@ -1,5 +1,6 @@
 """Assembling a spec into a Keras model, and cutting that model wherever a job needs it cut."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -96,12 +97,17 @@ class Network:
         return tuple(self._compute(name, self._tensors).shape[1:])
 
     def between(self, inputs: Iterable[str], outputs: Iterable[str]) -> keras.Model:
-        """Return the part from some named tensors to others, on this network's own layers."""
-        inputs = list(inputs)
+        """Return the part from some named tensors to others, on this network's own layers.
+
+        If `inputs` is a mapping, it gives them other shapes.
+        """
+        shapes, inputs = inputs if isinstance(inputs, Mapping) else {}, list(inputs)
         if inputs == [PIXELS]:
             known = self._tensors
         else:
-            known = {name: keras.Input(self.shape(name), name=name) for name in inputs}
+            known = {
+                name: keras.Input(shapes.get(name, self.shape(name)), name=name) for name in inputs
+            }
         starts = {name: known[name] for name in inputs}
         return keras.Model(starts, {name: self._compute(name, known) for name in outputs})
 
@@ -211,7 +217,9 @@ class Network:
         if exit.head == "evidence":
             # A pretrained stem mixes bands down to three colours, so others are measured before it.
             sources = [one for one in shared if not one.startswith("stem")]
-            moments = self._add_moments(exit, [start] * (self.spec.input.shape[2] > 3) + sources)
+            spectra = self._add_spectra(exit, start) if self.spec.spectra else []
+            many = self.spec.input.shape[2] > 3
+            moments = self._add_moments(exit, [start] * many + spectra + sources)
             earlier = [one.logits for one in self.exits.values()][-1:]
             evidence_layer = _logit_layer(exit, f"{prefix}evidence")
             block = chain(layers.Concatenate(), evidence_layer)
@@ -232,6 +240,14 @@ class Network:
             evidence_layer,
             vectors,
         )
+
+    def _add_spectra(self, exit: Exit, start: str) -> list[str]:
+        """Add a map of pixels' features and, if labels are those of centres, crops of it."""
+        layer = heads.spectra_layer(f"{exit.name}{OWNER_MARK}{heads.SPECTRA}", exit.scale)
+        whole = self._add(f"{exit.name}_spectra", layer, start)
+        side = math.ceil(exit.scale / layer.strides[0])
+        crops = heads.centre_crops(side) if self.spec.input.centred else []
+        return [whole, *(self._add(f"{whole}{n}", crop, whole) for n, crop in enumerate(crops))]
 
     def _add_moments(self, exit: Exit, sources: Sequence[str]) -> str:
         each = [self._add(f"{source}_moments", heads.Moments(), source) for source in sources]

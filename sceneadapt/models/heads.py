@@ -66,24 +66,47 @@ class Moments(layers.Layer):
 
 @keras.saving.register_keras_serializable("sceneadapt")
 class BandStatistics(layers.Layer):
-    """Each band's mean and roughness, and the logs of its contrast and of its roughness.
+    """Each band's mean and roughness, then the logs of its contrast, roughness and structure.
 
-    Roughness is the mean difference between diagonal neighbours. Noise has far more of it than any
-    ground, and its log sets a flat colour far from even the calmest water.
+    Roughness is the mean difference between diagonal neighbours, and its log sets a flat colour far
+    from even the calmest water. Structure is the contrast between a few blocks, which noise lacks.
     """
 
     EPSILON = 1e-5  # Above rounding errors, and far below one grey level.
 
+    @staticmethod
+    def block_side(side: int) -> int:
+        """Return the side of the blocks of an image, which has about four along each of its own."""
+        return max(1, side // 4)
+
     def call(self, x: KerasTensor) -> KerasTensor:
         """Measure normalised `[n, side, side, bands]`."""
         mean = ops.mean(x, axis=(1, 2), keepdims=True)
-        differences = x - mean, x[:, :-1:2, :-1:2] - x[:, 1::2, 1::2]
+        blocks = ops.average_pool(x, block := self.block_side(x.shape[1]), block)
+        differences = x - mean, x[:, :-1:2, :-1:2] - x[:, 1::2, 1::2], blocks - mean
         sizes = [ops.mean(ops.abs(one), axis=(1, 2)) + self.EPSILON for one in differences]
         return ops.concatenate([mean[:, 0, 0], sizes[1], *map(ops.log, sizes)], axis=1)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """Return `[n, 4 * bands]`."""
-        return shape[0], 4 * shape[-1]
+        """Return `[n, 5 * bands]`."""
+        return shape[0], 5 * shape[-1]
+
+
+SPECTRA, _SPECTRA_FEATURES, _SPECTRA_SIDE = "spectra", 64, 16
+
+
+def spectra_layer(name: str, scale: int) -> layers.Conv2D:
+    """Return the layer that makes features of single pixels, on a thinned grid.
+
+    They let a linear head tell materials apart by any of their bands. It is never trained.
+    """
+    stride = max(1, scale // _SPECTRA_SIDE)
+    return layers.Conv2D(_SPECTRA_FEATURES, 1, stride, activation="relu", name=name)
+
+
+def centre_crops(side: int) -> list[Block]:
+    """Return blocks that keep the middle half of a map's side, and its middle eighth."""
+    return [layers.Cropping2D(min((side - 1) // 2, int(side * share))) for share in (1 / 4, 7 / 16)]
 
 
 def side_classifier(factory: LayerFactory, side: int, classes: int) -> Block:

@@ -186,6 +186,9 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             (top, bottom), (left, right) = layer.padding
             pads = graph.constant([0, 0, top, left, 0, 0, bottom, right], "int64")
             return graph.node("Pad", [x, pads])
+        case layers.Cropping2D():
+            margin = layer.cropping[0][0]
+            return graph.sliced(x, [margin] * 2, [shape[1] - margin] * 2, [2, 3], [1, 1])
         case layers.MaxPooling2D():
             return graph.node("MaxPool", [x], **_window(layer, layer.pool_size, shape))
         case layers.GlobalAveragePooling2D():
@@ -211,8 +214,9 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
                 graph.sliced(x, [first] * 2, [side - 1 + first] * 2, [2, 3], [2, 2])
                 for first in (0, 1)
             ]
-            sizes = []
-            for pair in ([x, mean], corners):
+            block, sizes = [BandStatistics.block_side(side)] * 2, []
+            blocks = graph.node("AveragePool", [x], kernel_shape=block, strides=block)
+            for pair in ([x, mean], corners, [blocks, mean]):
                 size = graph.node("Abs", [graph.node("Sub", pair)])
                 size = graph.node("ReduceMean", [size], axes=(2, 3))
                 sizes.append(graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)]))

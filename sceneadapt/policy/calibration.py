@@ -11,7 +11,10 @@ from sceneadapt.spec.recipe import DEFAULT_ACCURACY_DROP, DEFAULT_MAX_UNKNOWN
 from sceneadapt.task.loss import confidence, is_right
 
 NEVER = 2.0  # A threshold that no confidence passes.
-_MOST_NOVELTIES = 5000
+_MOST_NOVELTIES = 2000
+# A glance is a poor judge of novelty, so it passes on this many times the images that may be called
+# unknown in the end.
+_GLANCE_CAUTION = 3
 _TAIL = 1 / math.log(5)  # The scale of an exponential tail from a median of 0 to a top tenth of 1.
 
 
@@ -24,8 +27,9 @@ class Calibration(Frozen):
             answer, then two, and so on.
         floors: For each early exit, the lowest confidence at which it was right. Nothing is known
             of its answers below that, however easy the images were.
-        novelties: Theirs at the fullest look, highest first. A model without any calls no image
-            unknown.
+        novelties: Those images' at each exit, or only at the one that a router picks. A model
+            without any calls no image unknown.
+        confidences: Theirs at each early exit, which tell which of them reach the last.
         max_accuracy_drop: The budget in points that applies unless the user gives another.
         max_unknown: Likewise, the percentage of familiar images that may be called unknown.
     """
@@ -33,7 +37,8 @@ class Calibration(Frozen):
     images: int = 0
     harms: tuple[float, ...] = ()
     floors: tuple[float, ...] = ()
-    novelties: tuple[float, ...] = ()
+    novelties: tuple[tuple[float, ...], ...] = ()
+    confidences: tuple[tuple[float, ...], ...] = ()
     max_accuracy_drop: float = DEFAULT_ACCURACY_DROP
     max_unknown: float = DEFAULT_MAX_UNKNOWN
 
@@ -54,27 +59,47 @@ class Calibration(Frozen):
             return NEVER
         return self.harms[allowed] if allowed < len(self.harms) else 0.0
 
-    def novelty_limit(self, percent: float) -> float:
-        """Return the novelty that at most this percentage of familiar images exceed.
-
-        A new image exceeds the `k`th highest of `n` with probability `k / (n + 1)`. Where too few
-        were held out for any `k`, the limit is extrapolated above the highest.
-        """
+    def novelty_limits(self, percent: float, thresholds: Sequence[float]) -> tuple[float, ...]:
+        """Return the novelty above which each early exit passes an image on, then the one above
+        which the last calls it unknown, so that this percentage of familiar images is."""
         if not 0 <= percent <= 100:
             raise SettingError(
                 f"--max-unknown is {percent}. Give a percentage from 0 to 100, such as 2."
             )
         if not percent or not self.novelties:
-            return math.inf
-        rank = percent / 100 * (len(self.novelties) + 1) + 1e-9
-        if rank < 1:
-            return self.novelties[0] - _TAIL * math.log(rank)
-        return self.novelties[min(math.floor(rank), len(self.novelties)) - 1]
+            return (math.inf,) * len(thresholds)
+        *early, last = np.array(self.novelties)
+        limits = []
+        for novelties, sure, threshold in zip(early, self.confidences, thresholds, strict=False):
+            limits.append(_exceeded_by(_GLANCE_CAUTION * percent, novelties))
+            answered = (novelties <= limits[-1]) & np.greater(sure, threshold)
+            # Too few images would say nothing of the tail, so all of them count then.
+            last[answered & (percent * len(last) >= 100)] = last.min()
+        return *limits, _exceeded_by(percent, last)
 
-    def with_novelties(self, novelties: np.ndarray) -> "Calibration":
-        """Return this with the novelties, float `[images]`, of the held-out images."""
-        kept = novelties[:: math.ceil(len(novelties) / _MOST_NOVELTIES)]
-        return self.model_copy(update={"novelties": _rounded_up(np.sort(kept)[::-1], 1e3)})
+    def with_novelties(
+        self, novelties: Sequence[np.ndarray], confidences: Sequence[np.ndarray] = ()
+    ) -> "Calibration":
+        """Return this with the attributes of those names, from a value an image."""
+        step = math.ceil(len(novelties[0]) / _MOST_NOVELTIES)
+        return self.model_copy(
+            update={
+                "novelties": tuple(_rounded_up(one.ravel()[::step], 1e3) for one in novelties),
+                "confidences": tuple(_rounded_up(one.ravel()[::step], 1e5) for one in confidences),
+            }
+        )
+
+
+def _exceeded_by(percent: float, novelties: np.ndarray) -> float:
+    """Return the novelty that this percentage of new images exceed.
+
+    One exceeds the `k`th highest of `n` with probability `k / (n + 1)`. Where `n` is too small for
+    any `k`, the limit is extrapolated above the highest.
+    """
+    ranked, rank = np.sort(novelties)[::-1].tolist(), percent / 100 * (len(novelties) + 1) + 1e-9
+    if rank < 1:
+        return ranked[0] - _TAIL * math.log(rank)
+    return ranked[min(math.floor(rank), len(ranked)) - 1]
 
 
 def calibrate_exits(probabilities: Sequence[np.ndarray], truth: np.ndarray) -> Calibration:

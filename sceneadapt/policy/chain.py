@@ -101,10 +101,10 @@ def run_chain(
         if backend.none_left(waiting := backend.take(waiting, onwards)):
             break
         known = {name: backend.take(array, onwards) for name, array in known.items()}
-    exits, probabilities, novelty = (
+    exits, probabilities, novelty, unknown = (
         backend.stitch(rows, parts) for parts in zip(*answers, strict=True)
     )
-    return Answers(exits, probabilities, novelty[:, 0], policy.is_unknown(novelty[:, 0]))
+    return Answers(exits, probabilities, novelty[:, 0], unknown[:, 0])
 
 
 def every_exit(segments: Segments, pixels: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,12 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 FEATURES, MOMENTS, BANDS = VECTORS = ("features", "moments", "bands")  # In a descriptor's order.
-# In the blend: the weights of each vector's distance and angle, and that of each set of logits.
-_WEIGHTS = {FEATURES: (1.5, 2.0), MOMENTS: (0.5, 0.0), BANDS: (0.5, 0.0)}
-_LOGITS_WEIGHT = 1.0
-# Another sensor, a flat colour or noise may show in only one of these vectors. Its distance then
-# counts alone, less this margin.
-_ALARMS, _ALARM_MARGIN = (MOMENTS, BANDS), 1.0
+# Each alarm weighs some scores, and has a margin. The novelty is the highest alarm less its margin.
+_ALARMS = (
+    # Ground of another class is a little strange in every way.
+    (0.0, {FEATURES: 0.9, "angle": 0.4, MOMENTS: 0.45, BANDS: 0.6, "logits": 0.75}),
+    # Another sensor, a flat colour or noise may show in only one.
+    (1.5, {MOMENTS: 1.0}),
+    (1.5, {BANDS: 1.0}),
+    (1.0, {"grain": 1.0, MOMENTS: 0.25}),
+)
 _TINY = 1e-6
 
 
@@ -57,6 +60,20 @@ def _largest(values: Any, xp: ModuleType) -> Any:
     return xp.max(values, axis=1, keepdims=True)
 
 
+def vector_scores(
+    distances: Mapping[str, Distance], vectors: Mapping[str, Any], xp: ModuleType = np
+) -> list[Any]:
+    """Return the features' angle, the grain, and each vector's distance, each as `[n, 1]`.
+
+    Grain is the log of roughness over structure, which are the last two fifths of `BANDS`.
+    """
+    found = {kind: distance.scores(vectors[kind], xp) for kind, distance in distances.items()}
+    bands = vectors[BANDS].shape[1] // 5
+    weights = np.repeat(np.array([0, 0, 0, 1, -1], "float32") / bands, bands)
+    grain = xp.matmul(vectors[BANDS], weights[:, None])
+    return [found[FEATURES][1], grain, *(far for far, _ in found.values())]
+
+
 def logit_score(logits: Any, xp: ModuleType = np) -> Any:
     """Return minus the lead of the largest logit over their mean, as `[n, 1]`."""
     return xp.mean(logits, axis=1, keepdims=True) - _largest(logits, xp)
@@ -81,13 +98,13 @@ class Detector:
     @classmethod
     def calibrated(cls, distances: Mapping[str, Distance], scores: np.ndarray) -> "Detector":
         """Return the detector for these `[images, scores]` of held-out familiar images."""
-        blend = [weight for name in distances for weight in _WEIGHTS[name]]
-        blend += [_LOGITS_WEIGHT] * (scores.shape[1] - len(blend))
-        alarms = [2 * place for place, name in enumerate(distances) if name in _ALARMS]
-        gain, _ = _standardising(scores)
-        kernel = np.column_stack([gain * blend, np.eye(len(blend))[:, alarms]])
+        names = ["angle", "grain", *distances]
+        names += ["logits"] * (scores.shape[1] - len(names))
+        alarms = [(margin, [own.get(name, 0) for name in names]) for margin, own in _ALARMS]
+        margins, weights = zip(*(alarm for alarm in alarms if any(alarm[1])), strict=True)
+        kernel = np.transpose(weights * _standardising(scores)[0])
         gain, bias = _standardising(scores @ kernel)
-        kernel, bias = kernel * gain, bias - np.array([0, *[_ALARM_MARGIN] * len(alarms)])
+        kernel, bias = kernel * gain, bias - margins
         gain, shift = _standardising((scores @ kernel + bias).max(axis=1))
         return cls(
             distances, (kernel * gain).astype("float32"), (bias * gain + shift).astype("float32")
@@ -99,10 +116,11 @@ class Detector:
 
     def novelty(self, descriptors: Any, xp: ModuleType = np) -> Any:
         """Return the novelty of an exit's `[n, d]` descriptors, as `[n, 1]`."""
-        scores, start = [], 0
-        for distance in self.distances.values():
-            scores += distance.scores(descriptors[:, start : start + len(distance.centre)], xp)
+        vectors, start = {}, 0
+        for kind, distance in self.distances.items():
+            vectors[kind] = descriptors[:, start : start + len(distance.centre)]
             start += len(distance.centre)
+        scores = vector_scores(self.distances, vectors, xp)
         classes = len(self.distances[FEATURES].lengths)
         for first in range(start, descriptors.shape[1], classes):
             scores.append(logit_score(descriptors[:, first : first + classes], xp))

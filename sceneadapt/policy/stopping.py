@@ -3,6 +3,8 @@
 It is written over `xp`, which is `numpy` on the host and `keras.ops` inside an exported graph.
 """
 
+import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
@@ -14,10 +16,6 @@ from sceneadapt.policy.calibration import Calibration
 from sceneadapt.spec.model import ROUTE, Spec
 from sceneadapt.task.loss import confidence
 
-# A glance is a poor judge of novelty, so it passes on this many times the images that may be called
-# unknown in the end.
-_GLANCE_CAUTION = 2
-
 
 class Decision(NamedTuple):
     """What an exit makes of the images that reach it.
@@ -26,11 +24,13 @@ class Decision(NamedTuple):
         done: Bool `[n, 1]`, true where it answers.
         probabilities: Float32 `[n, all classes]`, each row summing to one.
         novelty: Float32 `[n, 1]`.
+        unknown: Bool `[n, 1]`, true where an answer would be that it is like none of the classes.
     """
 
     done: Any
     probabilities: Any
     novelty: Any
+    unknown: Any
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,17 @@ class Policy:
     max_unknown: float | None = None
 
     def __post_init__(self) -> None:
-        _ = self.thresholds, self.novelty_limit  # A wrong budget is refused at once.
+        _ = self.novelty_limits  # A wrong budget is refused at once.
 
     @property
     def unknown_percent(self) -> float:
         """The percentage of familiar images that may be called unknown."""
         return self.calibration.max_unknown if self.max_unknown is None else self.max_unknown
 
-    @property
-    def novelty_limit(self) -> float:
-        """The novelty above which an image is unknown."""
-        return self.calibration.novelty_limit(self.unknown_percent)
-
-    @property
-    def glance_limit(self) -> float:
-        """The novelty above which an early exit passes an image on."""
-        return self.calibration.novelty_limit(min(100, _GLANCE_CAUTION * self.unknown_percent))
+    @functools.cached_property
+    def novelty_limits(self) -> tuple[float, ...]:
+        """The novelty above which each early exit passes an image on, and the last says unknown."""
+        return self.calibration.novelty_limits(self.unknown_percent, self.thresholds)
 
     @property
     def thresholds(self) -> tuple[float, ...]:
@@ -73,18 +68,16 @@ class Policy:
         own = outputs[exit.name]
         sure = confidence(own, xp)
         novelty = outputs[exit.novelty] if self.calibration.novelties else sure * 0.0
+        unknown = novelty > self.novelty_limits[-1]
         if not spec.router:
             done = sure > self.thresholds[index]
             if index < len(spec.exits) - 1:
-                done = done & (novelty <= self.glance_limit)
-            return Decision(done, own, novelty)
+                done = done & (novelty <= self.novelty_limits[index])
+                unknown = novelty > math.inf
+            return Decision(done, own, novelty, unknown)
         route = outputs[ROUTE]
         trust = xp.matmul(route, np.eye(len(spec.exits), dtype="float32")[:, [index]])
         placed = xp.matmul(own, np.equal.outer(exit.classes, spec.classes).astype("float32"))
         # The router's doubt is spread evenly, so it lowers the confidence and keeps the label.
         spread = trust * placed + (1.0 - trust) * (1 / len(spec.classes))
-        return Decision(trust >= confidence(route, xp), spread, novelty)
-
-    def is_unknown(self, novelty: Any) -> Any:
-        """Return whether answers of this novelty are like none of the classes."""
-        return novelty > self.novelty_limit
+        return Decision(trust >= confidence(route, xp), spread, novelty, unknown)

@@ -25,9 +25,9 @@ def displayable(values: np.ndarray, missing: np.ndarray | None = None) -> np.nda
     absent = np.zeros(values.shape, bool) if missing is None else missing[..., bands]
     step = max(1, len(values) // 256)
     sample = values[::step][~absent[::step].any(axis=-1)]
-    # Each band has its own black, since haze brightens blue the most.
+    # Each band has its own stretch, since haze brightens blue the most.
     low, high = np.percentile(sample, (1, 99), axis=0) if len(sample) else np.array([[0], [1]])
-    low, span = low.astype("float32"), np.float32((high - low).max() or 1)
+    low, span = low.astype("float32"), np.where(high > low, high - low, 1).astype("float32")
     stretched = (np.where(absent, low, values) - low) / span
     return np.rint(255 * stretched.clip(0, 1)).astype(np.uint8)
 

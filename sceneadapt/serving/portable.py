@@ -63,9 +63,9 @@ def _deciding_segments(network: Network, classifier: Classifier) -> Models:
         descriptor = outputs.pop(exit.descriptor)
         if detectors:
             known[exit.novelty] = detectors[exit.name].novelty(descriptor, keras.ops)
-        done, probabilities, outputs["novelty"] = policy.decide(index, known, keras.ops)
+        done, probabilities, outputs["novelty"], unknown = policy.decide(index, known, keras.ops)
         outputs["answer"] = probabilities * keras.ops.cast(done, "float32")
-        outputs["unknown"] = keras.ops.cast(policy.is_unknown(outputs["novelty"]), "float32")
+        outputs["unknown"] = keras.ops.cast(unknown, "float32")
         segments[exit.name] = keras.Model(inputs, outputs)
     return segments
 

@@ -100,7 +100,9 @@ def _aim(policy: Policy, outputs: Mapping[str, tf.Tensor], index: int) -> tf.Ten
     if index < len(exits) - 1:
         aim -= tf.nn.relu(1 - leads[index])
         if exits[index].novelty in outputs:
-            aim -= 3 * tf.nn.relu(outputs[exits[index].novelty][0, 0] + 0.3 - policy.glance_limit)
+            aim -= 3 * tf.nn.relu(
+                outputs[exits[index].novelty][0, 0] + 0.3 - policy.novelty_limits[index]
+            )
     return aim
 
 

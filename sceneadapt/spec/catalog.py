@@ -232,5 +232,6 @@ def make_spec(
             for i, (stage, head) in enumerate(entry.exits)
         ),
         shared_to=entry.shared_to,
+        spectra=len(input_spec.bands) > 3 or input_spec.centred,
         router=router,
     )

@@ -62,6 +62,7 @@ class Spec(Frozen):
         exits: In the order in which an image reaches them.
         shared_to: The last stage whose weights all exits share. Each has its own copy of the
             stages after it. None if they share every stage.
+        spectra: Whether evidence heads also read features of single pixels' spectra.
         router: For exits with disjoint classes, a one-exit model whose classes are their names.
     """
 
@@ -71,6 +72,7 @@ class Spec(Frozen):
     classes: tuple[str, ...] = Field(min_length=2)
     exits: tuple[Exit, ...] = Field(min_length=1)
     shared_to: str | None = None
+    spectra: bool = False
     router: "Spec | None" = None
 
     @model_validator(mode="after")

@@ -11,12 +11,12 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.weights import Weights, get_weights
 from sceneadapt.policy.calibration import Calibration, calibrate_exits
 from sceneadapt.policy.chain import replay
-from sceneadapt.policy.novelty import MOMENTS, Detector, Distance, logit_score
+from sceneadapt.policy.novelty import MOMENTS, Detector, Distance, logit_score, vector_scores
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.model import Exit
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.run_folder import History
-from sceneadapt.task.loss import blend_weights, is_right, to_probabilities
+from sceneadapt.task.loss import blend_weights, confidence, is_right, to_probabilities
 from sceneadapt.training.discriminant import Discriminant, Linear
 
 
@@ -52,7 +52,7 @@ class Readout:
         evidence: For an evidence head, the linear map of its moments.
         distances: By kind of vector.
         logits: Those of the `learned` layer, then any of `evidence`.
-        scores: `[images, 2 * vectors]`, those of the distances.
+        scores: `[images, scores]`, from `vector_scores`.
     """
 
     evidence: Linear | None
@@ -70,9 +70,7 @@ class Readout:
     ) -> "Readout":
         """Fit to all images but a fold's, whose `vectors` and `learned` logits these are."""
         distances = {k: discriminants[k].distance(one.shape[1], fold) for k, one in vectors.items()}
-        scores = np.hstack(
-            [part for k, one in vectors.items() for part in distances[k].scores(one)]
-        )
+        scores = np.hstack(vector_scores(distances, vectors))
         if MOMENTS not in vectors:
             return cls(None, distances, [learned], scores)
         kernel, bias = evidence = discriminants[MOMENTS].solve(vectors[MOMENTS].shape[1], fold)
@@ -104,7 +102,10 @@ def calibrate(
     calibration = Calibration(images=len(truth))
     if not spec.router:
         calibration = calibrate_exits([outputs[name] for name in spec.exit_names], truth)
-        calibration = calibration.with_novelties(outputs[spec.exits[-1].novelty][:, 0])
+        calibration = calibration.with_novelties(
+            [outputs[exit.novelty] for exit in spec.exits],
+            [confidence(outputs[name]) for name in spec.exit_names[:-1]],
+        )
     calibration = calibration.model_copy(
         update=recipe.model_dump(include={"max_accuracy_drop", "max_unknown"})
     )

@@ -57,7 +57,7 @@ def add_router(
     divergence = router.divergence and TrainingError(f"In the router: {router.divergence}")
     return replace(
         fitted,
-        calibration=fitted.calibration.with_novelties(novelties),
+        calibration=fitted.calibration.with_novelties([novelties]),
         outputs=outputs,
         accuracies=fitted.accuracies | {"router": float(is_right(logits, levels).mean())},
         divergence=fitted.divergence or divergence,

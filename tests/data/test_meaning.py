@@ -11,6 +11,7 @@ from PIL import Image
 import sceneadapt
 from sceneadapt.data import reader
 from sceneadapt.data.inputs import list_images
+from sceneadapt.data.scenes import Scene
 from sceneadapt.data.sources import list_scenes
 from sceneadapt.errors import ImageError
 from sceneadapt.models.pretrained import adapt_stem
@@ -167,3 +168,11 @@ def test_an_undeclared_offset_or_order_is_named_with_the_option_that_settles_it(
     assert len(model.predict([*chips[:5], cloud])) == 6
     for folder in {Path(path).parent for path in tested}:  # No class alone looks like a mismatch.
         model.predict(folder)
+
+
+def test_each_of_a_satellite_s_bands_has_gaps_of_its_own(geotiff, tmp_path):
+    values = np.full((8, 8, 6), 50, np.uint8)
+    values[:, :3, 5] = 0
+    six = InputSpec(size=8, source_bands=6, bands=range(1, 7), mean=[70] * 6, deviation=[9] * 6)
+    found = reader.read_image(Scene(str(geotiff(tmp_path / "a.tif", values, nodata=0))), six)
+    assert (found == np.where(values, 50, 70)).all()

@@ -3,14 +3,16 @@ from xml.etree import ElementTree
 
 import cv2
 import numpy as np
+import pyogrio
 import pytest
 import rasterio
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sceneadapt
 from sceneadapt.errors import ImageError, OutputError, SceneAdaptError
-from sceneadapt.geo import windows
+from sceneadapt.geo import strips
 from sceneadapt.geo.grid import Axis, Grid, summed
 
 
@@ -28,17 +30,22 @@ def mosaic(tiles):
 
 
 def map_scene(*arguments, **options):
-    return sceneadapt.map_scene(*arguments, progress=False, **options)
+    side_by_side = {"stride": "64m"} if "stride" not in options else {}
+    return sceneadapt.map_scene(*arguments, progress=False, **side_by_side | options)
 
 
 @pytest.mark.parametrize("window_bytes", [2**24, 7_000])
 def test_a_mosaic_maps_to_predict_s_labels_at_the_right_coordinates(
     trained, tiles, mosaic, geotiff, tmp_path, monkeypatch, window_bytes
 ):
-    monkeypatch.setattr(windows, "WINDOW_BYTES", window_bytes)
-    monkeypatch.setattr(windows, "CACHE_BYTES", window_bytes)
+    monkeypatch.setattr(strips, "WINDOW_BYTES", window_bytes)
+    monkeypatch.setattr(strips, "CACHE_BYTES", window_bytes)
     made = map_scene(
-        trained(), geotiff(tmp_path / "in.tif", mosaic), tmp_path / "map.tif", geojson=True
+        trained(),
+        geotiff(tmp_path / "in.tif", mosaic),
+        tmp_path / "map.tif",
+        geojson=True,
+        gpkg=True,
     )
     expected = trained().predict(tiles)
     centres = [
@@ -63,6 +70,10 @@ def test_a_mosaic_maps_to_predict_s_labels_at_the_right_coordinates(
         label or "(unknown)" for label in expected.labels
     }
     assert polygons[0]["geometry"]["coordinates"][0][0] == pytest.approx([15, 36.145], abs=0.01)
+    meta, _, outlines, (_, _, metres, sure) = pyogrio.raw.read(tmp_path / "map.polygons.gpkg")
+    assert (meta["crs"], len(outlines)) == ("EPSG:32633", len(polygons))
+    np.testing.assert_allclose(metres, shapely.area(shapely.from_wkb(outlines)), rtol=2e-3)
+    assert np.average(sure, weights=metres) == pytest.approx(expected.confidences.mean(), abs=0.005)
 
 
 @pytest.mark.parametrize("marked_by", ["nodata", "alpha", "mask"])
@@ -163,7 +174,10 @@ def test_multispectral_scenes_train_export_and_map_at_their_own_ground_size(
     with pytest.raises(ImageError, match="--any-scale"):
         model.predict(coarse)
     assert (
-        map_scene(model, coarse, tmp_path / "other.tif", tile="0.96km", any_scale=True).tile == 32
+        map_scene(
+            model, coarse, tmp_path / "other.tif", tile="0.96km", stride=32, any_scale=True
+        ).tile
+        == 32
     )
 
 
@@ -183,8 +197,8 @@ def test_real_rasters_are_mapped_or_refused_with_the_remedy(
     source = real_data / "rasters" / f"{name}.tif"
     if refusal:
         with pytest.raises(ImageError, match=refusal):
-            map_scene(trained(), source, tmp_path / "map.tif")
-    map_scene(trained(), source, tmp_path / "map.tif", **remedy)
+            map_scene(trained(), source, tmp_path / "map.tif", stride=32)
+    map_scene(trained(), source, tmp_path / "map.tif", stride=32, **remedy)
     with rasterio.open(source) as raster, rasterio.open(tmp_path / "map.tif") as made:
         assert (made.crs, made.xy(0, 0, offset="ul")) == (raster.crs, raster.xy(0, 0, offset="ul"))
         valid = (raster.dataset_mask() > 0) & raster.read().any(axis=0)
@@ -242,7 +256,9 @@ def test_white_inside_a_raster_is_ground_and_the_guess_can_be_turned_off(
 
 def test_tiles_are_square_on_the_ground_in_degrees(run, mosaic, geotiff, tmp_path):
     where = {"crs": "EPSG:4326", "transform": rasterio.Affine(1e-5, 0, 10, 0, -1e-5, 60)}
-    map_scene(run, geotiff(tmp_path / "in.tif", mosaic, **where), tmp_path / "map.tif", tile=32)
+    map_scene(
+        run, geotiff(tmp_path / "in.tif", mosaic, **where), tmp_path / "map.tif", tile=32, stride=32
+    )
     with rasterio.open(tmp_path / "map.tif") as made:
         assert made.res == pytest.approx((64e-5, 32e-5))
 
@@ -250,12 +266,12 @@ def test_tiles_are_square_on_the_ground_in_degrees(run, mosaic, geotiff, tmp_pat
 def test_a_map_keeps_an_odd_crs_and_leaves_no_sidecar_to_the_next(run, mosaic, geotiff, tmp_path):
     odd = geotiff(tmp_path / "odd.tif", mosaic, crs="+proj=eqearth +lon_0=10 +datum=WGS84")
     out = tmp_path / "out/map.tif"
-    map_scene(run, odd, out, geojson=True)
+    map_scene(run, odd, out, stride=32, geojson=True)
     with rasterio.open(odd) as source, rasterio.open(out) as made:
         assert made.crs == source.crs
     nowhere = geotiff(tmp_path / "nowhere.tif", mosaic, crs="EPSG:4326", transform=None)
     with pytest.warns(sceneadapt.SceneAdaptWarning, match="no GeoJSON"):
-        made = map_scene(run, nowhere, out, geojson=True, overwrite=True)
+        made = map_scene(run, nowhere, out, stride=32, geojson=True, overwrite=True)
     assert {row[4] for row in made.areas} == {None}
     assert sorted(out.parent.iterdir()) == sorted(made.files.values())
 
@@ -272,3 +288,46 @@ def test_a_south_up_raster_s_preview_has_north_at_the_top(run, mosaic, geotiff, 
         )
     ]
     assert (previews[0] != previews[1]).mean() < 0.01
+
+
+@pytest.mark.parametrize(("tiles_across", "stride"), [(7, 8), (130, 16), (260, 32)])
+def test_only_a_small_map_has_overlapping_tiles_by_default(
+    run, mosaic, geotiff, tmp_path, tiles_across, stride
+):
+    source = geotiff(tmp_path / "in.tif", np.tile(mosaic[:32], (1, 40, 1))[:, : 32 * tiles_across])
+    assert map_scene(run, source, tmp_path / "map.tif", stride=None).stride == stride
+
+
+def test_adjoining_rasters_and_a_file_a_band_map_as_the_whole_does(run, mosaic, geotiff, tmp_path):
+    for top, left in ((0, 0), (0, 100), (70, 0), (70, 100)):  # They overlap a little.
+        place = rasterio.Affine(2, 0, 500_000 + 2 * left, 0, -2, 4_000_000 - 2 * top)
+        part = mosaic[top : top + 90, left : left + 124]
+        geotiff(tmp_path / f"parts/{top}-{left}.tif", part, transform=place)
+    for band, name in enumerate(("red", "green", "blue")):
+        geotiff(tmp_path / f"bands/a_{name}.tif", mosaic[..., [band]])
+    whole = map_scene(run, geotiff(tmp_path / "whole.tif", mosaic), tmp_path / "parts/earlier.tif")
+    for name in ("parts", "bands"):
+        made = map_scene(run, tmp_path / name, tmp_path / f"{name}.tif")
+        assert (read(made.files["map"]) == read(whole.files["map"])).all()
+    three = map_scene(run, sorted(tmp_path.glob("parts/*0.tif"))[:3], tmp_path / "three.tif")
+    assert (read(three.files["map"])[0, 3:, :3] == 255).all() != (
+        read(three.files["map"])[0, 3:, 4:] == 255
+    ).all()
+    with pytest.raises(SceneAdaptError, match="cover the same ground"):
+        again = geotiff(tmp_path / "again.tif", mosaic)
+        map_scene(run, [tmp_path / "whole.tif", again], tmp_path / "twice.tif")
+
+
+def test_an_area_of_interest_limits_the_map_and_its_areas(run, mosaic, geotiff, shapes, tmp_path):
+    source = geotiff(tmp_path / "in.tif", mosaic)
+    corner = shapely.Polygon([(64, 32), (192, 32), (192, 64), (96, 64), (96, 128), (64, 128)])
+    made = map_scene(run, source, tmp_path / "part.tif", aoi=shapes("aoi.geojson", [corner]))
+    whole = read(map_scene(run, source, tmp_path / "whole.tif").files["map"])[0, 1:4, 2:6]
+    inside = np.array([[1, 1, 1, 1], [1, 0, 0, 0], [1, 0, 0, 0]], bool)
+    with rasterio.open(made.files["map"]) as raster:
+        cells = raster.read(1, window=raster.window(500_128, 3_999_744, 500_384, 3_999_936))
+    assert (cells == np.where(inside, whole, 255)).all()
+    assert sum(row[4] for row in made.areas) == pytest.approx(6 * 0.064**2, rel=2e-3)
+    with pytest.raises(SceneAdaptError, match="No polygon"):
+        far = shapes("far.geojson", [shapely.box(900, 0, 990, 90)])
+        map_scene(run, source, tmp_path / "none.tif", aoi=far)

@@ -43,7 +43,7 @@ def test_about_the_allowed_share_of_new_familiar_images_is_unknown(images):
     random = np.random.default_rng(images)
     scale = 1 / np.log(5)  # As detectors are scaled: the top tenth starts 1 above the median.
     limits = [
-        Calibration().with_novelties(random.exponential(scale, images)).novelty_limit(2)
+        Calibration().with_novelties([random.exponential(scale, images)]).novelty_limits(2, [-1])
         for _ in range(500)
     ]
     assert np.exp(-np.array(limits) / scale).mean() == pytest.approx(0.02, abs=0.003)

@@ -54,8 +54,10 @@ def test_a_router_s_doubt_lowers_confidence_and_keeps_the_label():
 
 def test_a_glance_answers_only_what_is_sure_and_familiar_and_the_last_exit_may_say_unknown():
     spec = make_spec("adaptive", "ab", InputSpec(size=32))
-    calibration = Calibration(images=999, floors=(0.6,)).with_novelties(np.arange(99.0))
-    novelty = np.array([[10], [96], [99]])  # The glance's limit is 95, and the last exit's 97.
+    sure = np.where(np.arange(99) < 10, 0.5, 0.9)
+    calibration = Calibration(images=999, floors=(0.6,))
+    calibration = calibration.with_novelties([np.arange(99.0), np.arange(99.0)[::-1]], [sure])
+    novelty = np.array([[10], [96], [99]])  # The glance's limit is 93, and the last exit's 97.
     outputs = dict.fromkeys(["low", "high"], np.array([[0.9, 0.1]] * 3))
     outputs |= dict.fromkeys(["low_novelty", "high_novelty"], novelty)
     found = replay(Policy(spec, calibration), outputs)
