@@ -1,5 +1,6 @@
 """Every error and warning that sceneadapt raises on purpose. Each says what to do next."""
 
+import importlib
 import os
 import sys
 import warnings
@@ -68,6 +69,16 @@ def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:
     choices = list(choices)
     if value not in choices:
         raise SettingError(f"Unknown {setting} {value!r}. Choose one of: {', '.join(choices)}.")
+
+
+def require_extra(module: str, extra: str) -> Any:
+    """Import a library that only some users need, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise SettingError(
+            f"This needs {module}. In sceneadapt's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def require_no_problems(problems: Sequence[str], results: Any = None) -> None:

@@ -13,12 +13,11 @@ from sceneadapt.complexity.levels import Complexity
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.statistics import learn_input_spec, typical_side
-from sceneadapt.errors import listed, warn
-from sceneadapt.geo.sources import list_labelled
+from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.geo.sources import Labelled, list_labelled
 from sceneadapt.spec.catalog import entry_named
-from sceneadapt.spec.inputs import PathLike
 from sceneadapt.spec.model import Spec
-from sceneadapt.spec.plan import Plan, choose_size, make_plan, settle_model
+from sceneadapt.spec.plan import Plan, choose_size, make_plan, settle_model, with_rival
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.spec.schedule import make_schedule
 from sceneadapt.storage.hub import fetch_weights
@@ -68,10 +67,10 @@ class Job:
                 return {}
         return fetch_weights(record, plan.recipe.weights)
 
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self, spec: Spec) -> dict[str, Any]:
         """Return where the model comes from, for its card."""
         recipe = self.plan.recipe
-        record = entry_named(self.plan.frozen.name).pretrained if recipe.pretrained else None
+        record = entry_named(spec.name).pretrained if recipe.pretrained else None
         return {
             "sceneadapt": __version__,
             "keras": importlib.metadata.version("keras"),
@@ -90,7 +89,7 @@ def _deciding(recipe: Recipe) -> dict[str, Any]:
     return settings | {"weights": recipe.weights and checksum(Path(recipe.weights))}
 
 
-def make_job(data: PathLike, wanted: Recipe, options: Mapping[str, Any]) -> Job:
+def make_job(data: Labelled, wanted: Recipe, options: Mapping[str, Any]) -> Job:
     """Check and split the data, and fill in every default. `options` are those of `train`."""
     init = open_folder(wanted.init) if wanted.init else None
     init_spec = init.card.spec if init else None
@@ -110,6 +109,14 @@ def make_job(data: PathLike, wanted: Recipe, options: Mapping[str, Any]) -> Job:
     input_spec = learn_input_spec(
         prepared.survey, train, size, wanted, init_spec.input if init_spec else None
     )
+    if wanted.keep_heads and init_spec:  # The heads know only the scaling that they learned with.
+        if input_spec.dtype != init_spec.input.dtype or len(input_spec.bands) != len(
+            init_spec.input.bands
+        ):
+            raise DataError("The data's bands or their type are not those that the model takes.")
+        input_spec = input_spec.model_copy(
+            update=init_spec.input.model_dump(include={"mean", "deviation"})
+        )
     groups = _given_groups(wanted, prepared.classes, init_spec)
     complexity = None
     if wanted.router and not groups:
@@ -118,7 +125,12 @@ def make_job(data: PathLike, wanted: Recipe, options: Mapping[str, Any]) -> Job:
         complexity = score_automatically(train, input_spec, None, options.get("device", "cpu"))
         groups = complexity.groups
     plan = make_plan(wanted, prepared.classes, input_spec, len(train), groups, init_spec)
-    return Job(plan, prepared, init, complexity)
+    if wanted.keep_heads and init_spec and init_spec.classes != prepared.classes:
+        raise DataError(
+            f"The model has the classes {listed(init_spec.classes, 30)}, but the data has "
+            f"{listed(prepared.classes, 30)}. Give the data that it was trained on."
+        )
+    return Job(with_rival(plan, len(train)), prepared, init, complexity)
 
 
 def _describe_schedule(plan: Plan, images: int) -> dict[str, Any] | None:

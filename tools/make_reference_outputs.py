@@ -19,6 +19,7 @@ import torch
 PUBLISHED = {
     "mobilenet-v3": "mobilenetv3_large_100.ra_in1k",
     "resnet18": "resnet18.a1_in1k",
+    "adaptive-large": "convnext_tiny.fb_in22k",
     "vgg16": "vgg16.tv_in1k",
 }
 SYNTHETIC = {"vgg19": "vgg19.tv_in1k", "mobilenet-v1": "mobilenetv1_100.ra4_e3600_r224_in1k"}
@@ -44,6 +45,8 @@ def main() -> None:
         batch = torch.tensor((image / 255 - mean) / deviation).float().permute(2, 0, 1)[None]
         with torch.no_grad():
             last_map = model.forward_features(batch)
+            if name == "adaptive-large":  # Its exits read the pooled map as it is.
+                model.head.norm = torch.nn.Identity()
             arrays[f"{name}/map"] = last_map[0, ::8].permute(1, 2, 0).numpy()  # Every 8th channel.
             arrays[f"{name}/features"] = model.forward_head(last_map, pre_logits=True)[0].numpy()
     np.savez_compressed(TESTS / "reference_outputs.npz", **arrays)

@@ -1,22 +1,28 @@
-"""Pieces for the user's own Keras code: `build_model` and `dataset`."""
+"""Pieces for the user's own Keras code: `build_model`, `dataset` and `adopt`."""
 
 import json
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sceneadapt import progress as bars
+from sceneadapt.api.training import train
+from sceneadapt.data.copies import record_splits
 from sceneadapt.data.preparation import prepare
-from sceneadapt.data.scenes import SPLITS, split_named
+from sceneadapt.data.scenes import SPLITS, class_names, split_named
 from sceneadapt.data.sources import list_scenes
-from sceneadapt.errors import SettingError, require_choice
+from sceneadapt.errors import DataError, SettingError, require_choice
 from sceneadapt.inference.classifier import Classifier
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.catalog import MODELS, entry_named, make_spec
 from sceneadapt.spec.inputs import InputSpec, PathLike, Reading
+from sceneadapt.spec.model import Spec
 from sceneadapt.spec.plan import settle_model
 from sceneadapt.spec.recipe import make_recipe
 from sceneadapt.storage.hub import fetch_weights
+from sceneadapt.storage.model_folder import Card, finish_folder
 
 if TYPE_CHECKING:
     import keras
@@ -129,3 +135,60 @@ def dataset(
 
     keras_model = model.model if isinstance(model, Classifier) else model
     return scene_batches(prepared, keras_model, name, batch_size, seed, Reading.of(locals()))
+
+
+@checked
+def adopt(
+    model: "keras.Model",
+    data: PathLike,
+    out: PathLike,
+    *,
+    seed: int = 0,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Classifier:
+    """Make a classifier, which every verb takes, of a model from `build_model` and your own `fit`.
+
+    Its features stay as they are. Its confidence, early exits and novelty are calibrated on the
+    validation split, and only an adaptive model's last layers are fitted again.
+
+    Args:
+        model: The trained model.
+        data: What `dataset` was given.
+        out: The run folder to make.
+        seed: What `dataset` was given, so that the splits are the same.
+        overwrite: Replace another run in `out`.
+        progress: Show bars on standard error.
+
+    Example:
+        >>> classifier = sceneadapt.adopt(model, "scenes/", out="runs/own")
+    """
+    spec = getattr(model, "spec", None)
+    if not isinstance(spec, Spec) or spec.router:
+        raise SettingError(
+            "adopt takes the model that `build_model` returned, unless that is a routed one. For "
+            "one that was saved, build it again and call its `load_weights`."
+        )
+    if getattr(model, "numbered", False):
+        if len(classes := class_names(list_scenes(data))) != len(spec.classes):
+            raise DataError(
+                f"The model has {len(spec.classes)} classes, and {data} {len(classes)}."
+            )
+        exits = tuple(exit.model_copy(update={"classes": classes}) for exit in spec.exits)
+        spec = spec.model_copy(update={"classes": classes, "exits": exits})
+
+    from sceneadapt.models.saving import write_weights
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_weights(start := Path(scratch), model.layers)
+        finish_folder(start, Card(spec=spec), record_splits([], False, None))
+        only_calibrate = {"effort": "quick", "keep_heads": True, "folds": 1}
+        return train(
+            data,
+            out,
+            init=start,
+            recipe=only_calibrate,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )

@@ -16,7 +16,7 @@ from sceneadapt.data.sources import list_scenes
 from sceneadapt.data.splits import complete_splits
 from sceneadapt.data.survey import survey
 from sceneadapt.errors import DataError, SettingError
-from sceneadapt.geo.sources import list_labelled
+from sceneadapt.geo.sources import Labelled, list_labelled
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Rasters
 from sceneadapt.spec.recipe import make_recipe
@@ -26,7 +26,7 @@ from sceneadapt.task.targets import class_key
 
 @checked
 def describe_data(
-    data: PathLike,
+    data: Labelled,
     *,
     imagery: Rasters | None = None,
     label_column: str | None = None,

@@ -1,4 +1,4 @@
-"""Running a model on many images: `predict`, and `evaluate` with its report."""
+"""Running a model on many images: `predict`, `evaluate` with its report, and `compare`."""
 
 import functools
 from collections.abc import Sequence
@@ -8,10 +8,12 @@ from pathlib import Path
 from sceneadapt import progress as bars
 from sceneadapt.api.explanations import explain
 from sceneadapt.data.inputs import Images
-from sceneadapt.errors import SettingError
+from sceneadapt.data.scenes import class_names
+from sceneadapt.errors import SettingError, listed, warn
 from sceneadapt.evaluation.budgets import trade_off
+from sceneadapt.evaluation.comparison import Comparison
 from sceneadapt.evaluation.scoring import choose_scenes, score, set_others_apart
-from sceneadapt.geo.sources import list_labelled
+from sceneadapt.geo.sources import Labelled, list_labelled, source_paths
 from sceneadapt.inference.classifier import Classifier, Model, as_classifier
 from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import PathLike, Rasters, Reading
@@ -48,7 +50,7 @@ def predict(
 @checked
 def evaluate(
     model: Model,
-    data: PathLike,
+    data: Labelled,
     *,
     split: str = "test",
     imagery: Rasters | None = None,
@@ -97,7 +99,9 @@ def evaluate(
     with bars.showing(progress):
         scenes = list_labelled(data, options, classifier.spec.input)
     if report is not None:
-        read = chain([data], classifier.path.iterdir(), *(scene.files for scene in scenes))
+        read = chain(
+            source_paths(data), classifier.path.iterdir(), *(scene.files for scene in scenes)
+        )
         require_free(Path(report), overwrite, read)
     set_others_apart(scenes, classifier)  # Refuses the wrong data before any of it is read.
     with bars.showing(progress):
@@ -119,3 +123,46 @@ def evaluate(
                 maps if explain_mistakes else None,
             )
     return evaluation
+
+
+@checked
+def compare(
+    first: Model,
+    second: Model,
+    data: Labelled,
+    *,
+    split: str = "test",
+    imagery: Rasters | None = None,
+    label_column: str | None = None,
+    tile: int | str | None = None,
+    max_accuracy_drop: float | None = None,
+    early_exit: bool | None = None,
+    max_unknown: float | None = None,
+    bands: Sequence[int] | None = None,
+    value_range: tuple[float, float] | None = None,
+    nodata: float | str | None = None,
+    any_scale: bool = False,
+    device: str | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Score two models on the images that `evaluate` would use for both. It describes the options.
+
+    Example:
+        >>> sceneadapt.compare("runs/first", "runs/second", "scenes/").difference_interval
+    """
+    options, reading = dict(locals()), Reading.of(locals())
+    classifiers = [as_classifier(model, options) for model in (first, second)]
+    with bars.showing(progress):
+        scenes = list_labelled(data, options, classifiers[0].spec.input)
+        for classifier in classifiers:
+            scenes, others = set_others_apart(scenes, classifier)
+            if others:
+                warn(f"Leaving out {listed(class_names(others))}, which {classifier.name} lacks.")
+            scenes, name, _ = choose_scenes(
+                scenes, split, classifier.folder.split_record(), reading.nodata
+            )
+        scores = [score(classifier, scenes, reading, name) for classifier in classifiers]
+        if scores[0].images != scores[1].images:  # They differ in what counts as no data.
+            both = list(filter(set(scores[1].scenes).__contains__, scores[0].scenes))
+            scores = [score(classifier, both, reading, name) for classifier in classifiers]
+    return Comparison(*scores)

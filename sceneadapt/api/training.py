@@ -17,10 +17,12 @@ from sceneadapt.data.scenes import SPLITS, VALIDATION, Scene
 from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
 from sceneadapt.evaluation.budgets import replay_budgets
 from sceneadapt.evaluation.scoring import score_outputs
+from sceneadapt.geo.sources import Labelled
 from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
 from sceneadapt.planning import make_job
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.catalog import FEW_LABELS_MODEL
 from sceneadapt.spec.inputs import PathLike, Rasters, Reading
 from sceneadapt.spec.recipe import Recipe, make_recipe
 from sceneadapt.storage.model_folder import Card
@@ -32,12 +34,14 @@ RecipeLike = PathLike | Mapping[str, Any] | None
 
 @checked
 def train(
-    data: PathLike,
+    data: Labelled,
     out: PathLike,
     *,
+    labels: Sequence[str | int] | None = None,
     imagery: Rasters | None = None,
     label_column: str | None = None,
     recipe: RecipeLike = None,
+    callbacks: Sequence[Any] = (),
     overwrite: bool = False,
     reuse: bool = False,
     device: str = "cpu",
@@ -46,6 +50,7 @@ def train(
     effort: str | None = None,
     seed: int | None = None,
     init: Model | None = None,
+    keep_heads: bool | None = None,
     pretrained: bool | None = None,
     weights: PathLike | None = None,
     groups: PathLike | None = None,
@@ -89,11 +94,14 @@ def train(
 
     Args:
         data: A folder of class folders, or a CSV manifest. With `imagery`, it is labels on the
-            ground: a file of polygons or points, or a raster of class numbers.
+            ground: a file of polygons or points, or a raster of class numbers. Of several, later
+            ones add scenes and correct labels. With `labels`, it is images as `predict` takes them.
         out: The run folder to make.
+        labels: The class of each of those images.
         imagery: A raster, or files and folders of adjoining rasters or of a file a band.
         label_column: The shapes' column of classes, unless only one could be meant.
         recipe: A YAML file or a mapping of settings.
+        callbacks: Keras callbacks, which follow fine-tuning. The schedule sets the learning rate.
         overwrite: Replace another run in `out`. A finished one stays until the new one finishes.
         reuse: If `out` holds a finished run of the same data and settings, return that.
         device: `cpu` or `gpu`. Fine-tuning uses all GPUs, and all workers in `TF_CONFIG`.
@@ -107,13 +115,19 @@ def train(
         recipe, {k: one for k, one in options.items() if k in Recipe.model_fields}
     )
     require_choice("device", device, DEVICES)
+    if not all(hasattr(one, "on_epoch_end") for one in callbacks):
+        raise SettingError("callbacks must be a list of `keras.callbacks.Callback`.")
     run = RunFolder(_own_folder(Path(out), device, reuse))
     reuse |= (recovered := run.recover())
     run.require_free(overwrite or reuse)
     with bars.showing(progress):
         job = make_job(data, wanted, options)  # Checks and splits the data, and fills in defaults.
         plan, scenes, identity = job.plan, job.data.scenes, job.identity()
-        published, router_published = map(job.pretrained_weights, (plan, plan.router))
+        published, router_published, rival_published = map(
+            job.pretrained_weights, (plan, plan.router, plan.rival)
+        )
+        if callbacks and not plan.tuned:
+            warn("At --effort quick nothing is fine-tuned, so no callback is called.")
         with run.locked():
             run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
             # The recovered model may itself be what --init now names.
@@ -126,7 +140,7 @@ def train(
             from sceneadapt.complexity.results import write_complexity
             from sceneadapt.models.saving import write_model
             from sceneadapt.reports.report import write_report
-            from sceneadapt.training.fitting import fit
+            from sceneadapt.training.fitting import better_of, fit
             from sceneadapt.training.router import add_router
             from sceneadapt.training.strategy import get_distribution
             from sceneadapt.training.tensorboard import scalar_log
@@ -135,7 +149,10 @@ def train(
                 distribution = get_distribution(device)
                 earlier = job.init.weights() if job.init else {}
                 with distribution.training(identity):
-                    fitted = fit(plan, job.data, published, earlier, distribution, run)
+                    fitted = fit(plan, job.data, published, earlier, distribution, run, callbacks)
+                    if plan.rival:
+                        rival = fit(plan.rival, job.data, rival_published, {}, distribution, run)
+                        fitted = better_of(fitted, rival, job.data)
                     if plan.router:
                         levels = {name: e.name for e in plan.frozen.exits for name in e.classes}
                         relabelled = [replace(one, label=levels[one.label]) for one in scenes]
@@ -146,7 +163,9 @@ def train(
                         fitted = add_router(
                             fitted, first, by_level, plan.router.recipe.seed, device
                         )
-                    facts = job.provenance() | {"validation_accuracy": fitted.accuracies}
+                    facts = job.provenance(fitted.network.spec) | {
+                        "validation_accuracy": fitted.accuracies
+                    }
                     card = Card(
                         spec=fitted.network.spec, calibration=fitted.calibration, provenance=facts
                     )
@@ -184,8 +203,9 @@ def train(
 
 @checked
 def plan_training(
-    data: PathLike,
+    data: Labelled,
     *,
+    labels: Sequence[str | int] | None = None,
     imagery: Rasters | None = None,
     label_column: str | None = None,
     recipe: RecipeLike = None,
@@ -230,6 +250,8 @@ def _tell_outcome(card: Card) -> None:
     bars.remark(
         "Validation accuracy: " + ", ".join(f"{one:.2%} {key}" for key, one in accuracies.items())
     )
+    if card.spec.name == FEW_LABELS_MODEL and card.spec.name in accuracies:
+        bars.remark(f"Keeping {card.spec.name}, which predicts about thirty times more slowly")
     if card.spec.exits_by_confidence and budget and card.calibration.threshold() > 1:
         warn(
             f"Early exit is off: a budget of {budget:g} points needs "

@@ -10,6 +10,8 @@ import typer
 
 import sceneadapt
 from sceneadapt.cli import (
+    audit,
+    compare,
     complexity,
     data,
     demo,
@@ -19,6 +21,7 @@ from sceneadapt.cli import (
     map,
     models,
     predict,
+    suggest,
     train,
 )
 from sceneadapt.errors import SceneAdaptError, SceneAdaptWarning
@@ -33,10 +36,13 @@ app = typer.Typer(
 for _verb in (
     demo.demo,
     data.data,
+    audit.audit,
     models.models,
     train.train,
     evaluate.evaluate,
+    compare.compare,
     predict.predict,
+    suggest.suggest,
     explain.explain,
     map.map,
     export.export,

@@ -9,7 +9,7 @@ from sceneadapt.cli import options
 
 
 def data(
-    data: options.Data,
+    data: options.Sources,
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,

@@ -10,7 +10,7 @@ from sceneadapt.cli import options
 
 def evaluate(
     model: options.Model,
-    data: options.Data,
+    data: options.Sources,
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,

@@ -9,9 +9,14 @@ from typer import Argument, Option
 from sceneadapt.errors import SettingError
 
 Data = Annotated[
-    str,
+    str, Argument(metavar="DATA", help="A folder of class folders, or a CSV file of path,label.")
+]
+Sources = Annotated[
+    list[str],
     Argument(
-        metavar="DATA", help="Class folders, a CSV file of path,label, or shapes on --imagery."
+        metavar="DATA...",
+        help="Class folders, a CSV file of path,label, or shapes on --imagery. Further tables add "
+        "scenes and correct labels.",
     ),
 ]
 Model = Annotated[str, Argument(metavar="MODEL", help="A run folder, or the model folder in it.")]

@@ -22,6 +22,7 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE.csv", help="[default: standard output]")
     ] = None,
+    top: Annotated[int, Option(metavar="K", help="Add columns up to the Kth likeliest class.")] = 1,
     max_accuracy_drop: options.Budget = None,
     no_early_exit: options.NoEarlyExit = False,
     max_unknown: options.MaxUnknown = None,
@@ -58,13 +59,16 @@ def predict(
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
     parts = predictor.stream(scenes, **options.options_for(predictor.stream, locals()))
-    columns = sceneadapt.Predictions.COLUMNS
+    columns: list[str] = []
     failures: list[str] = []
 
     def answered() -> Iterator[tuple[object, ...]]:
         for part in parts:
             failures.extend(part.failures.values())
-            yield from (row for index, row in enumerate(part.rows()) if index not in part.failures)
+            columns[:] = part.columns(top)
+            yield from (
+                row for index, row in enumerate(part.rows(top)) if index not in part.failures
+            )
 
     rows = list(answered()) if as_json else answered()
     # The header waits for a first answer, so a run with none leaves an earlier file alone.

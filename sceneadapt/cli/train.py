@@ -11,7 +11,7 @@ from sceneadapt.cli import options
 
 
 def train(
-    data: options.Data,
+    data: options.Sources,
     out: Annotated[str, Option(metavar="RUN", help="The run folder to make.")],
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
@@ -65,7 +65,7 @@ def train(
         options.show(as_json, plan, yaml.safe_dump(plan, sort_keys=False, default_flow_style=None))
         return
     classifier = sceneadapt.train(data, out, **settings)
-    then = ["sceneadapt", "evaluate", out, data, *(f"--imagery={one}" for one in imagery or ())]
+    then = ["sceneadapt", "evaluate", out, *data, *(f"--imagery={one}" for one in imagery or ())]
     then += [f"--label-column={label_column}"] * bool(label_column)
     facts = {"run": out, "model": classifier.spec.name, "classes": classifier.classes}
     options.show(

@@ -15,16 +15,17 @@ from scipy.special import log_softmax
 from scipy.stats import rankdata
 
 from sceneadapt.complexity.levels import Complexity, grade
+from sceneadapt.data.copies import number_copies
 from sceneadapt.data.scenes import Scene, class_names
+from sceneadapt.data.splits import deal_folds
 from sceneadapt.models.devices import part_runner, require_device
 from sceneadapt.spec.catalog import DEFAULT_MODEL, entry_named, make_spec
 from sceneadapt.spec.inputs import IMAGENET_DEVIATION, IMAGENET_MEAN, InputSpec, PathLike
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.hub import fetch_weights
-from sceneadapt.task.loss import blend_weights
 from sceneadapt.task.targets import class_indices
-from sceneadapt.training.discriminant import Discriminant
+from sceneadapt.training.discriminant import held_out_logits
 from sceneadapt.training.frozen_pass import sweep
 from sceneadapt.training.initial_weights import start_network
 
@@ -56,7 +57,7 @@ def score_automatically(
         for *_, known in sweep("Measuring complexity", scenes, spec.input, runners)
     ]
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    folds = np.array([scene.digest % _FOLDS for scene in scenes])  # Copies share a fold.
+    folds = np.array(deal_folds(scenes, number_copies(scenes), [True] * len(scenes), _FOLDS, 0))
     measures = {
         "clutter": found["clutter"],
         "depth_needed": held_out_loss(found[moments], class_indices(scenes, classes), folds),
@@ -76,14 +77,5 @@ def edge_density(image: np.ndarray, input_spec: InputSpec) -> float:
 
 def held_out_loss(features: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Return each row's cross-entropy under a discriminant fitted to the other folds."""
-    logits = np.zeros((len(truth), truth.max() + 1))
-    for fold in np.unique(folds):
-        held = folds == fold
-        known, labels = np.unique(truth[~held], return_inverse=True)
-        if len(known) > 1:
-            discriminant = Discriminant(features.shape[1], len(known))
-            discriminant.add(features[~held], labels)
-            kernel, bias = discriminant.solve()
-            logits[np.ix_(held, known)] = features[held] @ kernel + bias
-    logits *= blend_weights([logits], truth)
+    logits = held_out_logits(features, truth, folds)
     return -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]

@@ -49,6 +49,16 @@ class Place:
         a, b, c, d, e, f = self.transform
         return Place(self.crs, (a, b, a * column + b * row + c, d, e, d * column + e * row + f))
 
+    def degrees(self, row: float, column: float) -> list[float]:
+        """Return the longitude and the latitude of a point."""
+        import pyproj
+
+        way = pyproj.Transformer.from_crs(self.crs, "EPSG:4326", always_xy=True)
+        return [
+            round(float(one), 9)
+            for one in way.transform(*self._in_crs(np.array(row), np.array(column)))
+        ]
+
     def pixel_size(self, row: float, column: float) -> tuple[float, float, float] | None:
         """Return a pixel's height and width in metres and its area, or None off the globe.
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sceneadapt.data.band_files import band_of, join_band_files
 from sceneadapt.data.folders import Walk, is_image, list_folder
-from sceneadapt.data.scenes import SPLITS, Scene, split_in, split_named
+from sceneadapt.data.scenes import LABELLED_BY, MODEL, SPLITS, Scene, split_in, split_named
 from sceneadapt.data.tables import NoHeaderError, Row, heading_key, read_table
 from sceneadapt.errors import DataError, listed, warn
 
@@ -19,6 +19,7 @@ _LISTS = ("tags", "labels")  # Headings under which a cell may hold several labe
 _ALIASES = {
     "path": ("filepath", "imagepath", "filename", "file", "image", "imagename", "imageid", "id"),
     "label": (*_LABELS, *_LISTS, "classid", "target"),
+    LABELLED_BY: ("labeledby",),
     "split": ("subset", "partition", "set"),
 }
 _UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that have no class.
@@ -27,7 +28,7 @@ _UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that h
 def read_manifest(path: Path) -> list[Scene]:
     """List the scenes of a table. Its paths count from its own folder."""
     try:
-        rows = read_table(path, ("path", "label"), ("split", "group"), _ALIASES)
+        rows = read_table(path, ("path", "label"), ("split", "group", LABELLED_BY), _ALIASES)
         labels = _names(rows)
     except NoHeaderError as error:
         rows, labels = _one_hot(path, error)
@@ -36,10 +37,21 @@ def read_manifest(path: Path) -> list[Scene]:
         split = split_named(row["split"]) if row["split"] else ""
         if split is None:
             raise row.error(f"the split is {row['split']!r}. Use one of: {', '.join(SPLITS)}.")
-        scenes.append(Scene(file, label, split, row["group"]))
+        if row[LABELLED_BY].casefold() != MODEL:
+            scenes.append(Scene(file, label, split, row["group"]))
+    warn_of_guesses(path, len(rows) - len(scenes))
     if unlabelled := [scene.path for scene in scenes if not scene.label]:
         warn(f"{path} gives no class to {len(unlabelled):,} images: {listed(unlabelled, 3)}.")
     return _with_band_files([scene for scene in scenes if scene.label])
+
+
+def warn_of_guesses(path: object, count: int) -> None:
+    """Say that this many rows of a table are passed over, since no person has confirmed them."""
+    if count:
+        warn(
+            f"Passing over {count:,} model-labelled rows of {path}. To train on one, confirm it in "
+            f"the page that came with the table, or clear its {LABELLED_BY} cell."
+        )
 
 
 def manifest_rows(scenes: Iterable[Scene]) -> list[tuple[str, ...]]:

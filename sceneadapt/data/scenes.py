@@ -16,6 +16,8 @@ TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 BUFFER = "buffer"  # In no split, because it overlaps a scene of another one on the ground.
 
 NO_FOLD = -1
+LEAVE_OUT = "(leave out)"  # As a label in a later table, it takes a scene out of the data.
+LABELLED_BY, MODEL = "labelled_by", "model"  # A column, and its mark for a guess.
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VALIDATION),

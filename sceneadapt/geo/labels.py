@@ -4,6 +4,7 @@ A point gives the tile around it. A polygon gives a lattice of adjoining tiles w
 it, or else one at its innermost point. Where polygons overlap, the smaller one counts.
 """
 
+import itertools
 import math
 import os
 from collections import Counter, defaultdict
@@ -14,7 +15,8 @@ import shapely
 
 from sceneadapt import progress
 from sceneadapt.data.folders import is_image, suffix_of
-from sceneadapt.data.scenes import SPLITS, Scene, split_named, usual_spellings
+from sceneadapt.data.manifests import warn_of_guesses
+from sceneadapt.data.scenes import LABELLED_BY, MODEL, SPLITS, Scene, split_named, usual_spellings
 from sceneadapt.data.sources import tidied
 from sceneadapt.data.tables import heading_key
 from sceneadapt.data.windows import Imagery, Window
@@ -39,6 +41,7 @@ def list_windows(
     tile: int | str | None,
     model: InputSpec | None = None,
     any_scale: bool = False,
+    any_column: bool = False,
 ) -> list[Scene]:
     """Return the scenes of a vector file or a label raster.
 
@@ -49,11 +52,18 @@ def list_windows(
         tile: As the option. None takes the model's, or else the side of the median polygon.
         model: The input of the model that the scenes are for, if there is one yet.
         any_scale: Accept a tile whose ground is far from that model's.
+        any_column: Find the column if the file has no `column`.
     """
     path = file_of(labels)
     is_raster = suffix_of(path) not in (".gpkg", ".kmz") and os.path.isfile(path) and is_image(path)
     shapes = read_patches(path, imagery) if is_raster else read_shapes(labels, imagery)
-    names = shapes.columns[_label_column(shapes.columns, None if is_raster else column, path)]
+    if is_raster or (
+        any_column and heading_key(column or "") not in map(heading_key, shapes.columns)
+    ):
+        column = None
+    if not len((shapes := _confirmed(shapes, path)).numbers):
+        return []
+    names = shapes.columns[_label_column(shapes.columns, column, path)]
     geometries = _usable(shapes, names, imagery, path)
     if tile is None and not model:
         sides = np.sqrt(shapely.area(list(geometries.values())))
@@ -85,6 +95,16 @@ def list_windows(
         raise DataError(f"The shapes of {path} give no scene.")
     progress.remark(f"{len(geometries):,} shapes give {len(scenes):,} scenes of {height} px")
     return tidied(scenes, path)
+
+
+def _confirmed(shapes: Shapes, path: str) -> Shapes:
+    """Return the shapes without those whose label is only a model's guess."""
+    kept = np.array([one.casefold() != MODEL for one in shapes.columns.get(LABELLED_BY, ())])
+    if kept.all():
+        return shapes
+    warn_of_guesses(path, int((~kept).sum()))
+    columns = {name: list(itertools.compress(one, kept)) for name, one in shapes.columns.items()}
+    return Shapes(shapes.numbers[kept], shapes.geometries[kept], columns)
 
 
 def _label_column(columns: Mapping[str, Sequence[str]], wanted: str | None, path: str) -> str:

@@ -16,13 +16,13 @@ from sceneadapt.data.ground import Place
 from sceneadapt.data.windows import Imagery
 from sceneadapt.errors import DataError, listed, warn
 from sceneadapt.spec.inputs import PathLike
+from sceneadapt.storage.outputs import unmarked
 
 MAX_SHAPES = 2_000_000
 _LAYER = "|layername="  # As QGIS writes the source of one layer.
 _TABLE_OPTIONS = {
     "X_POSSIBLE_NAMES": "x,lon,long,lng,longitude,easting",
     "Y_POSSIBLE_NAMES": "y,lat,latitude,northing",
-    "KEEP_GEOM_COLUMNS": "NO",
 }
 
 
@@ -81,13 +81,16 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
     columns = {
         name: list(map(_text, one)) for name, one in zip(meta["fields"], fields, strict=True)
     }
-    return Shapes(numbers, in_pixels(geometries, meta["crs"], imagery, path), columns)
+    crs = meta["crs"] or (
+        "EPSG:4326" if {"longitude", "lon"} & {*map(str.casefold, columns)} else None
+    )
+    return Shapes(numbers, in_pixels(geometries, crs, imagery, path), columns)
 
 
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):  # Whole numbers come as these if any is missing.
         return "" if np.isnan(value) else f"{value:.15g}"
-    return "" if value is None else str(value).strip()
+    return "" if value is None else unmarked(str(value).strip())
 
 
 def in_pixels(geometries: np.ndarray, crs: str | None, imagery: Imagery, name: str) -> np.ndarray:

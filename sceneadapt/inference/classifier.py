@@ -2,15 +2,17 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sceneadapt.data.inputs import Images, list_images
 from sceneadapt.data.scenes import Scene
-from sceneadapt.errors import require_choice
+from sceneadapt.errors import require_choice, require_no_problems
+from sceneadapt.inference.embedding import embed_scenes
 from sceneadapt.inference.predictor import (
     Predictor,
     answer_scenes,
@@ -125,6 +127,37 @@ class Classifier(Predictor):
         spec = self.spec
         chunks = checked_chunks(scenes, spec.input, reading, chunk_size(spec.input))
         return in_parallel(lambda chunk: answer_scenes(spec, chunk, reading, self.run), chunks)
+
+    @checked
+    def embed(
+        self,
+        images: Images,
+        *,
+        bands: Sequence[int] | None = None,
+        value_range: tuple[float, float] | None = None,
+        nodata: float | str | None = None,
+        any_scale: bool = False,
+    ) -> np.ndarray:
+        """Return a vector of unit length for each image, as float32 `[images, d]`.
+
+        Like images have like vectors, within one model. An image without data gets zeros. `stream`
+        describes the arguments, and errors are as in `predict`.
+
+        Example:
+            >>> vectors = classifier.embed("new_images/")
+            >>> likeness = vectors @ vectors[0]
+        """
+        parts = list(self.embedded(list_images(images), Reading.of(locals())))
+        vectors = np.vstack([vectors for _, vectors in parts])
+        require_no_problems([one for found, _ in parts for one in found.failures.values()], vectors)
+        return vectors
+
+    def embedded(
+        self, scenes: Iterable[Scene], reading: Reading
+    ) -> Iterator[tuple[Predictions, np.ndarray]]:
+        """Return the answers and the vectors of scenes, a chunk at a time."""
+        detector = self.folder.detectors().get(self.spec.exits[-1].name)
+        return embed_scenes(self.policy, self.segments, detector, scenes, reading)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Classifier, (self.folder, self.policy, self.device)

@@ -11,7 +11,7 @@ import numpy as np
 from sceneadapt import progress as bars
 from sceneadapt.data.inputs import Images, list_images
 from sceneadapt.data.mismatch import require_like_training, sample_of
-from sceneadapt.data.reader import read_batch
+from sceneadapt.data.reader import Batch, read_batch
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import require_no_problems, warn
 from sceneadapt.parallel import shares
@@ -163,7 +163,14 @@ def answer_scenes(
 ) -> Predictions:
     """Read scenes, and `run` the pixels of those that can be classified."""
     batch = read_batch(scenes, spec.input, reading)
-    found = collect(spec, scenes, batch.rows, run(batch.pixels) if batch.rows else None)
+    return collect_batch(spec, scenes, batch, run(batch.pixels) if batch.rows else None)
+
+
+def collect_batch(
+    spec: Spec, scenes: Sequence[Scene], batch: Batch, answers: Answers | None
+) -> Predictions:
+    """Return the predictions for scenes, given the answers for those that could be read."""
+    found = collect(spec, scenes, batch.rows, answers)
     found.status_indices[batch.empty] = EMPTY
     found.failures.update(batch.failures)
     return found

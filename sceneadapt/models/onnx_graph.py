@@ -15,6 +15,7 @@ import onnx
 from keras import layers
 from onnx import helper, numpy_helper
 
+from sceneadapt.models.backbones.convnext import LayerScale
 from sceneadapt.models.heads import BandStatistics, Moments
 from sceneadapt.models.weights import weight_name
 
@@ -141,6 +142,10 @@ class _Writer:
             return x
         if layer.activation.__name__ == "relu6":
             return self.node("Clip", [x, self.constant(0), self.constant(6)])
+        if layer.activation.__name__ == "gelu":
+            gate = self.node("Erf", [self.node("Div", [x, self.constant(2**0.5)])])
+            gated = self.node("Mul", [x, self.node("Add", [gate, self.constant(1)])])
+            return self.node("Mul", [gated, self.constant(0.5)])
         kind, attributes = _ACTIVATIONS[layer.activation.__name__]
         return self.node(kind, [x], **attributes)
 
@@ -161,6 +166,13 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             return graph.activated(graph.node("Gemm", [x, *weights]), layer)
         case layers.BatchNormalization():
             return graph.node("BatchNormalization", [x, *weights], epsilon=layer.epsilon)
+        case layers.LayerNormalization():
+            x = graph.transposed(x, _TO_CHANNELS_LAST)
+            x = graph.node("LayerNormalization", [x, *weights], epsilon=layer.epsilon)
+            return graph.transposed(x, _TO_CHANNELS_FIRST)
+        case LayerScale():
+            axes = graph.constant([0, 2, 3], "int64")
+            return graph.node("Mul", [x, graph.node("Unsqueeze", [*weights, axes])])
         case layers.Activation():
             return graph.activated(x, layer)
         case layers.Add():

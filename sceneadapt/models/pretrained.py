@@ -15,6 +15,7 @@ _TIMM_NAMES = {
     "gamma": "weight",
     "bias": "bias",
     "beta": "bias",
+    "scale": "gamma",
     "moving_mean": "running_mean",
     "moving_variance": "running_var",
 }
@@ -41,6 +42,8 @@ def from_timm(
         for variable in layer.weights:
             key = f"{name}.{_TIMM_NAMES[variable.name]}"
             array = published.get(key)
+            if array is not None and (array.ndim, len(variable.shape)) == (2, 4):
+                array = array[..., None, None]  # A linear layer at each cell.
             if array is None or array.ndim != len(variable.shape):
                 raise ModelError(
                     f"The pretrained weights have no {key} that fits this model. They must be laid "

@@ -1,6 +1,6 @@
 """Networks into model folders, and back."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,13 +33,18 @@ def write_model(
 ) -> None:
     """Write a model folder: the weights, and a graph for each exit that reads them from there."""
     folder.mkdir()
-    (folder / WEIGHTS).write_bytes(save(get_weights(network.layers)))
+    write_weights(folder, network.layers)
     (folder / NOVELTY).write_bytes(save(to_arrays(detectors)))
     for name, segment in network.segments(shrunk_outside=True).items():
         graph = to_onnx(segment, {PIXELS: network.spec.input.array_dtype})
         link_weights(graph, folder / WEIGHTS)
         onnx.save(graph, folder / graph_file(name))
     finish_folder(folder, card, record)
+
+
+def write_weights(folder: Path, layers: Iterable[keras.Layer]) -> None:
+    """Write the weights of a model folder."""
+    (folder / WEIGHTS).write_bytes(save(get_weights(layers)))
 
 
 def read_network(folder: ModelFolder) -> Network:

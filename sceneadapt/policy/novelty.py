@@ -114,13 +114,18 @@ class Detector:
         """Return the novelty of `[n, scores]`, as `[n, 1]`."""
         return _largest(xp.matmul(scores, self.kernel) + self.bias, xp)
 
-    def novelty(self, descriptors: Any, xp: ModuleType = np) -> Any:
-        """Return the novelty of an exit's `[n, d]` descriptors, as `[n, 1]`."""
+    def vectors(self, descriptors: Any) -> dict[str, Any]:
+        """Return the vectors that `[n, d]` descriptors start with, by kind."""
         vectors, start = {}, 0
         for kind, distance in self.distances.items():
             vectors[kind] = descriptors[:, start : start + len(distance.centre)]
             start += len(distance.centre)
-        scores = vector_scores(self.distances, vectors, xp)
+        return vectors
+
+    def novelty(self, descriptors: Any, xp: ModuleType = np) -> Any:
+        """Return the novelty of an exit's `[n, d]` descriptors, as `[n, 1]`."""
+        scores = vector_scores(self.distances, self.vectors(descriptors), xp)
+        start = sum(len(distance.centre) for distance in self.distances.values())
         classes = len(self.distances[FEATURES].lengths)
         for first in range(start, descriptors.shape[1], classes):
             scores.append(logit_score(descriptors[:, first : first + classes], xp))

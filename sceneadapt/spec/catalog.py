@@ -7,7 +7,7 @@ from sceneadapt.errors import SettingError, listed, require_choice
 from sceneadapt.spec.inputs import IMAGENET_DEVIATION, IMAGENET_MEAN, InputSpec
 from sceneadapt.spec.model import LEVELS, ROUTE, Backbone, Exit, Head, Spec
 
-DEFAULT_MODEL = "adaptive"
+DEFAULT_MODEL, FEW_LABELS_MODEL = "adaptive", "adaptive-large"
 ONLY_EXIT = "final"
 
 
@@ -17,6 +17,7 @@ class Pretrained:
 
     Attributes:
         repository: Holds `model.safetensors`.
+        revision: The commit to take it from, so that a later upload changes no result.
         licence: As its model card gives it.
         hidden: Its names for the head's hidden layers.
         mean: What it was trained to have subtracted from red, green and blue.
@@ -24,6 +25,7 @@ class Pretrained:
     """
 
     repository: str
+    revision: str
     licence: str
     hidden: tuple[str, ...] = ()
     mean: tuple[float, ...] = IMAGENET_MEAN
@@ -71,11 +73,22 @@ class Entry:
     router: str | None = None
 
 
-_MOBILENET_V3 = Pretrained("timm/mobilenetv3_large_100.ra_in1k", "Apache-2.0", ("conv_head",))
-_RESNET18 = Pretrained("timm/resnet18.a1_in1k", "Apache-2.0")
-_MOBILENET_V1 = Pretrained(
-    "timm/mobilenetv1_100.ra4_e3600_r224_in1k", "Apache-2.0", (), (127.5,) * 3, (127.5,) * 3
+_MOBILENET_V3 = Pretrained(
+    "timm/mobilenetv3_large_100.ra_in1k",
+    "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "Apache-2.0",
+    ("conv_head",),
 )
+_CONVNEXT = Pretrained(
+    "timm/convnext_tiny.fb_in22k", "342f2588bb2ea79d793d0712c9be16ec6ae0149a", "Apache-2.0"
+)
+_RESNET18 = Pretrained(
+    "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "Apache-2.0"
+)
+_MOBILENET_V1 = Pretrained(
+    "timm/mobilenetv1_100.ra4_e3600_r224_in1k", "main", "Apache-2.0", (), (127.5,) * 3, (127.5,) * 3
+)
+_VGG_REVISIONS = {16: "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 19: "main"}
 
 
 def _vgg(description: str, depth: int, *exits: tuple[str, Head]) -> Entry:
@@ -86,7 +99,9 @@ def _vgg(description: str, depth: int, *exits: tuple[str, Head]) -> Entry:
         f"vgg{depth}",
         exits,
         batch_norm=False,
-        pretrained=Pretrained(f"timm/vgg{depth}.tv_in1k", "BSD-3-Clause", hidden),
+        pretrained=Pretrained(
+            f"timm/vgg{depth}.tv_in1k", _VGG_REVISIONS[depth], "BSD-3-Clause", hidden
+        ),
         frozen_to=("stage5", "stage4"),
         rate=3e-4,
         router="resnet18" if routed else None,
@@ -116,6 +131,15 @@ MODELS = {
         shared_to="stage4",
         quick_stage="stage6",
         rate=4e-3,
+    ),
+    "adaptive-large": Entry(
+        "The same chain on a frozen ConvNeXt-Tiny: slow, and better with very few labels",
+        "convnext-tiny",
+        (("stage4", "evidence"),) * 2,
+        pretrained=_CONVNEXT,
+        frozen_to=("stage4", "stage4"),
+        shared_to="stage4",
+        quick_stage="stage4",
     ),
     "adaptive-tiny": Entry(
         "The same chain on three convolutions, trained from scratch; for demos and tests",

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sceneadapt.errors import SettingError
-from sceneadapt.spec.catalog import DEFAULT_MODEL, entry_named, make_spec
+from sceneadapt.spec.catalog import DEFAULT_MODEL, FEW_LABELS_MODEL, entry_named, make_spec
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import LEVELS, Spec
 from sceneadapt.spec.recipe import NOTHING_FROZEN, Recipe
@@ -13,6 +13,7 @@ from sceneadapt.spec.schedule import make_schedule
 
 THINNING_IMAGES = 4000
 _FEW_LABELS, _FOLDS = 1000, 4
+_FEW_A_CLASS = 20
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Plan:
         frozen: The model whose heads are fitted in closed form.
         tuned: The model that is then fine-tuned, or None at `quick`.
         router: The plan for a routed model's router.
+        rival: That of another model, which is kept instead if it validates better.
     """
 
     recipe: Recipe
     frozen: Spec
     tuned: Spec | None
     router: "Plan | None" = None
+    rival: "Plan | None" = None
 
 
 def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
@@ -61,6 +64,8 @@ def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
             f"The pretrained weights of {recipe.model} do not fit another width or batch_norm. "
             "To train from random weights, say so with `pretrained: false` or --no-pretrained."
         )
+    if recipe.keep_heads and not (init and recipe.effort == "quick"):
+        raise SettingError("keep_heads only calibrates a model. Give --init and --effort quick.")
     if recipe.groups and not entry.router:
         raise SettingError(f"--groups is for models with a router, and {recipe.model} has none.")
     recipe = recipe.filled(pretrained=fits)
@@ -100,15 +105,17 @@ def choose_folds(recipe: Recipe, labels: int) -> int:
 def choose_size(recipe: Recipe, side: int) -> int:
     """Return the input size for images whose typical side is `side`.
 
-    Images keep their own size where they can. Pretrained filters need about 128 px to see a scene,
-    and past 192 px more pixels cost more than they give, unless accuracy is all that counts.
+    Images keep their own size where they can. Pretrained filters do best from about 128 px, and
+    gain even from a small chip enlarged fourfold. Past 192 px more pixels cost more than they give,
+    unless accuracy is all that counts.
     """
     if recipe.size:
         return recipe.size
     entry = entry_named(str(recipe.model))
     if recipe.pretrained and entry.exits[0][1] == "vgg":
         return 224  # The only size that its pretrained dense layers fit.
-    smallest, largest = (224, 256) if recipe.effort == "best" else (128, 192)
+    smallest, largest, factor = (224, 256, 8) if recipe.effort == "best" else (128, 192, 4)
+    smallest = min(smallest, max(entry.smallest, factor * side))
     if not recipe.pretrained:
         smallest = entry.smallest
     return min(max(side, smallest), largest)
@@ -149,6 +156,21 @@ def make_plan(
             init,
         )
     return Plan(recipe, frozen, None if recipe.effort == "quick" else tuned, router)
+
+
+def with_rival(plan: Plan, images: int) -> Plan:
+    """Let stronger frozen features compete where `best` has too few labels to fine-tune well."""
+    recipe, spec = plan.recipe, plan.frozen
+    free = (
+        recipe.model == DEFAULT_MODEL and recipe.pretrained and not (recipe.init or recipe.weights)
+    )
+    if not (free and recipe.effort == "best" and images < _FEW_A_CLASS * len(spec.classes)):
+        return plan
+    other = {"model": FEW_LABELS_MODEL, "effort": "quick", "frozen_to": None, "views": 4}
+    size = min(max(spec.input.size, 64), 224)
+    input_spec = spec.input.model_copy(update={"size": size})
+    rival = make_plan(recipe.model_copy(update=other), spec.classes, input_spec, images)
+    return replace(plan, rival=rival)
 
 
 def _has_own_stages(spec: Spec) -> bool:
@@ -199,6 +221,8 @@ def _with_schedule(recipe: Recipe, images: int) -> Recipe:
     if recipe.pretrained and entry.frozen_to:
         recipe = recipe.filled(frozen_to=entry.frozen_to[best])
         epochs, least_images = (8, 16_000) if best else (5, 6_000)
+        if entry.shared_to:  # It trains on crops, so a pass costs less.
+            epochs, least_images = (10, 24_000) if best else (7, 8_000)
         rate = entry.rate
     else:
         epochs, least_images = (60, 60_000) if best else (20, 10_000)

@@ -1,21 +1,40 @@
 """A model's answers. Metrics, reports and maps read only these."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from sceneadapt.errors import SettingError, require_extra
 from sceneadapt.text import table
+
+if TYPE_CHECKING:
+    import pandas
 
 STATUSES = ("ok", "unknown", "empty", "unreadable")
 OK, UNKNOWN, EMPTY, UNREADABLE = range(len(STATUSES))
 _ARRAYS = ("probabilities", "exit_indices", "status_indices", "novelties")
 
 
+class Prediction(NamedTuple):
+    """One image's answer. The confidence and the novelty are None if it was not run."""
+
+    path: str
+    label: str
+    confidence: float | None
+    exit: str
+    status: str
+    nearest: str
+    novelty: float | None
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Predictions:
     """The answers for some images, in the order in which they were given.
+
+    Indexing and iterating give a `Prediction`. A slice, a list of rows or a mask gives these.
 
     Attributes:
         classes: The class names, in the order of the probabilities.
@@ -29,7 +48,7 @@ class Predictions:
         failures: For each image that could not be used, its index and the reason.
     """
 
-    COLUMNS: ClassVar = ("path", "label", "confidence", "exit", "status", "nearest", "novelty")
+    COLUMNS: ClassVar = Prediction._fields
 
     classes: tuple[str, ...]
     exit_names: tuple[str, ...]
@@ -42,6 +61,46 @@ class Predictions:
 
     def __len__(self) -> int:
         return len(self.exit_indices)
+
+    def __getitem__(self, rows: int | slice | Sequence[int] | np.ndarray) -> Any:
+        if isinstance(rows, int | np.integer):
+            return next(iter(self.take([range(len(self))[rows]])))
+        return self.take(np.arange(len(self))[rows].tolist())
+
+    def top(self, k: int) -> list[list[tuple[str, float]]]:
+        """Return each image's `k` likeliest classes with their probabilities; none if not run.
+
+        Example:
+            >>> found.top(2)[0]
+            [('river', 0.91), ('forest', 0.06)]
+        """
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise SettingError(f"--top is {k}. Give 1 or more.")
+        ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :k]
+        values = np.take_along_axis(self.probabilities, ranked, 1).astype(float).round(6).tolist()
+        return [
+            [(self.classes[i], p) for i, p in zip(indices, own, strict=True) if exit >= 0]
+            for indices, own, exit in zip(ranked.tolist(), values, self.exit_indices, strict=True)
+        ]
+
+    def columns(self, top: int = 1) -> tuple[str, ...]:
+        """Return `COLUMNS`, then two for each further one of the `top` likeliest classes."""
+        ranks = range(2, min(top, len(self.classes)) + 1)
+        return *self.COLUMNS, *(f"{name}_{n}" for n in ranks for name in ("nearest", "confidence"))
+
+    def rows(self, top: int = 1) -> Iterator[tuple[object, ...]]:
+        """Yield the values of `columns` for each image."""
+        if top == 1:
+            yield from self
+            return
+        width = len(self.columns(top))
+        for one, ranked in zip(self, self.top(top), strict=True):
+            yield (*one, *itertools.chain(*ranked[1:]), *[None] * width)[:width]
+
+    def to_pandas(self, top: int = 1) -> "pandas.DataFrame":
+        """Return a DataFrame of `columns`, with a row an image."""
+        pandas = require_extra("pandas", "pandas")
+        return pandas.DataFrame(self.rows(top), columns=self.columns(top))
 
     @property
     def nearest_indices(self) -> np.ndarray:
@@ -91,8 +150,7 @@ class Predictions:
             failures={i: self.failures[row] for i, row in enumerate(rows) if row in self.failures},
         )
 
-    def rows(self) -> Iterator[tuple[object, ...]]:
-        """Return the values of `COLUMNS` for each image."""
+    def __iter__(self) -> Iterator[Prediction]:
         sure, strange = (
             [value if run else None for value, run in zip(one, self.exit_indices >= 0, strict=True)]
             for one in (
@@ -101,10 +159,10 @@ class Predictions:
             )
         )
         columns = self.paths, self.labels, sure, self.exits, self.statuses, self.nearest, strange
-        return zip(*columns, strict=True)
+        return map(Prediction._make, zip(*columns, strict=True))
 
     def __repr__(self) -> str:
-        shown = [row for row, _ in zip(self.rows(), range(10), strict=False)]
+        shown = list(self[:10])
         more = f"\n... and {len(self) - len(shown)} more" if len(self) > len(shown) else ""
         return table(self.COLUMNS, shown) + more
 

@@ -32,6 +32,7 @@ class Recipe(Frozen):
     effort: Literal["quick", "standard", "best"] = "standard"
     seed: int = Field(0, ge=0, lt=2**31)
     init: str | None = None
+    keep_heads: bool = False
     pretrained: bool | None = None
     weights: str | None = None
     groups: str | None = None

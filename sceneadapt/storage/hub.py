@@ -16,7 +16,7 @@ _FILE = "model.safetensors"
 
 def fetch_weights(record: Pretrained, local: PathLike | None = None) -> dict[str, np.ndarray]:
     """Return published weights under timm's names, from `local`, the cache or the hub."""
-    path = Path(local) if local else _download(record.repository)
+    path = Path(local) if local else _download(record.repository, record.revision)
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
@@ -26,15 +26,16 @@ def fetch_weights(record: Pretrained, local: PathLike | None = None) -> dict[str
         ) from error
 
 
-def _download(repository: str) -> Path:
+def _download(repository: str, revision: str) -> Path:
     import huggingface_hub
 
     # The cache comes first so that a run neither waits for the network nor changes with it.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, _FILE), str):
+    cached = huggingface_hub.try_to_load_from_cache(repository, _FILE, revision=revision)
+    if isinstance(cached, str):
         return Path(cached)
     progress.remark(f"Downloading pretrained weights: {repository}")
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE))
+        return Path(huggingface_hub.hf_hub_download(repository, _FILE, revision=revision))
     except Exception as error:  # The hub's client raises its HTTP library's errors as well.
         raise ModelError(
             f"The pretrained weights {repository} are not cached and could not be downloaded "

@@ -20,6 +20,11 @@ def cross_entropy(labels: Any, logits: Any, smoothing: float, xp: ModuleType) ->
     return -xp.sum(targets * xp.log_softmax(logits), -1)
 
 
+def log_loss(probabilities: np.ndarray, truth: np.ndarray) -> float:
+    """Return the mean cross-entropy of `[n, classes]` probabilities."""
+    return -float(np.log(probabilities[np.arange(len(truth)), truth] + 1e-12).mean())
+
+
 def to_probabilities(logits: np.ndarray) -> np.ndarray:
     """Return `ACTIVATION` of `[n, classes]` logits."""
     from scipy.special import softmax

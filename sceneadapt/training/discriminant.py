@@ -7,8 +7,10 @@ import scipy.linalg
 
 from sceneadapt.data.scenes import NO_FOLD
 from sceneadapt.policy.novelty import Distance
+from sceneadapt.task.loss import blend_weights
 
 Linear = tuple[np.ndarray, np.ndarray]  # A kernel and a bias.
+_ROWS_AT_ONCE = 1024  # Each update walks the whole scatter matrix, however few rows it has.
 _RANK = 128  # The axes of the covariance that a distance keeps. Each costs time at every image.
 
 
@@ -24,11 +26,21 @@ class Discriminant:
         self._counts = np.zeros((folds + 1, classes))  # The last row is that of `NO_FOLD`.
         self._sums = np.zeros((folds + 1, classes, features))
         self._scatter = np.zeros((folds + 1, features, features))
+        self._waiting: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def add(
         self, features: np.ndarray, labels: np.ndarray, folds: np.ndarray | int = NO_FOLD
     ) -> None:
         """Take in float `[n, features]`. Rows whose label is -1 are passed over."""
+        self._waiting.append((features, labels, np.broadcast_to(folds, labels.shape)))
+        if sum(len(labels) for _, labels, _ in self._waiting) >= _ROWS_AT_ONCE:
+            self._take_in()
+
+    def _take_in(self) -> None:
+        if not self._waiting:
+            return
+        features, labels, folds = map(np.concatenate, zip(*self._waiting, strict=True))
+        self._waiting.clear()
         for fold in np.unique(folds):
             rows = (labels >= 0) & (folds == fold)
             some = features[rows].astype(float)
@@ -39,6 +51,7 @@ class Discriminant:
 
     def pool(self, total: Callable[[np.ndarray], np.ndarray]) -> None:
         """Take in what other workers have seen, given a function that sums over them all."""
+        self._take_in()
         self._counts, self._sums, self._scatter = map(
             total, (self._counts, self._sums, self._scatter)
         )
@@ -56,7 +69,7 @@ class Discriminant:
         """Return the distance to the nearest class."""
         _, centre, spread, offsets, within = self._standardised(leading, without)
         width, rank = len(within), min(_RANK, len(within) - 1)
-        variances, axes = scipy.linalg.eigh(within, subset_by_index=(width - rank, width - 1))
+        variances, axes = _widest_axes(within, rank)
         rest = (np.trace(within) - variances.sum()) / (width - rank)
         axes *= np.sqrt(np.maximum(1 - rest / variances, 0))
         means = offsets.T / rest**0.5
@@ -68,6 +81,7 @@ class Discriminant:
     def _standardised(self, leading: int | None, without: int) -> tuple[np.ndarray, ...]:
         """Return the classes' shares, the features' centre and spread, and in those units the
         classes' means and the shrunk covariance within them."""
+        self._take_in()
         kept = np.arange(len(self._counts)) != without
         kept[NO_FOLD] = True
         counts, sums = self._counts[kept].sum(0), self._sums[kept, :, :leading].sum(0)
@@ -82,3 +96,36 @@ class Discriminant:
         ridge = shrinkage * np.trace(within) / width + 1e-4
         within = (1 - shrinkage) * within + ridge * np.eye(width)
         return counts / total, centre, spread, (means - centre) / spread, within
+
+
+def _widest_axes(covariance: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the largest variances and their axes, by subspace iteration (Halko et al., 2011)."""
+    width = len(covariance)
+    basis = np.random.default_rng(0).normal(size=(width, min(width, rank + 32)))
+    for _ in range(3):
+        basis = np.linalg.qr(covariance @ basis).Q
+    variances, axes = np.linalg.eigh(basis.T @ covariance @ basis)
+    return variances[-rank:], basis @ axes[:, -rank:]
+
+
+def held_out_logits(
+    features: np.ndarray, truth: np.ndarray, folds: np.ndarray, teaching: np.ndarray | bool = True
+) -> np.ndarray:
+    """Return each row's calibrated logits under a discriminant of the other folds' rows.
+
+    Args:
+        features: Float `[n, features]`.
+        truth: Int `[n]`.
+        folds: Int `[n]`, from 0. A row of `NO_FOLD` is the only one of its class, and teaches all.
+        teaching: Bool `[n]`, the rows to learn from. Each fold must leave some of every class.
+    """
+    classes, labels = truth.max() + 1, np.where(teaching, truth, -1)
+    discriminant = Discriminant(features.shape[1], classes, folds=folds.max() + 1)
+    for start in range(0, len(truth), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        discriminant.add(features[rows], labels[rows], folds[rows])
+    logits = np.zeros((len(truth), classes))
+    for fold in np.unique(folds):
+        kernel, bias = discriminant.solve(without=fold)
+        logits[folds == fold] = features[folds == fold] @ kernel.astype("float32") + bias
+    return logits * blend_weights([logits[labels >= 0]], truth[labels >= 0])

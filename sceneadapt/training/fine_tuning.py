@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 
 import keras
@@ -63,7 +63,9 @@ class FineTuner:
         self._model = network.between(self._shapes, self._tables)
         self._trainer = Trainer(self._model, list(tables), recipe, distribution)
 
-    def fine_tune(self, rate: float, fold: int) -> TrainingState:
+    def fine_tune(
+        self, rate: float, fold: int, callbacks: Sequence[keras.callbacks.Callback]
+    ) -> TrainingState:
         """Train on all images but a fold's, and return where the loop ended.
 
         The network then has the weights that the loop kept, if any round left them finite. Only
@@ -86,6 +88,7 @@ class FineTuner:
                 recipe.keep_best,
                 Checkpoint(checkpoint, trainer.variables, distribution),
                 log or (lambda *_: None),
+                callbacks if curve else (),
             )
         if end.kept:
             self._model.set_weights(end.kept)

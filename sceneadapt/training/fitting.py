@@ -1,7 +1,7 @@
 """Fitting one network: heads in closed form, then fine-tuning, and keeping what validates best."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import keras
@@ -17,10 +17,11 @@ from sceneadapt.models.weights import Weights, get_weights, set_weights
 from sceneadapt.parallel import in_parallel
 from sceneadapt.policy.chain import Runner
 from sceneadapt.policy.novelty import FEATURES, MOMENTS
-from sceneadapt.spec.model import PIXELS
+from sceneadapt.spec.model import LEVELS, PIXELS
 from sceneadapt.spec.plan import Plan
 from sceneadapt.spec.recipe import NOTHING_FROZEN
 from sceneadapt.storage.run_folder import RunFolder
+from sceneadapt.task.loss import log_loss
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel, Readout, calibrate
 from sceneadapt.training.checkpoints import TrainingState
@@ -40,6 +41,7 @@ def fit(
     earlier: Weights,
     distribution: Distribution,
     run: RunFolder,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> FittedModel:
     """Fit a plan's exits, and return the candidate that validates best, with its weights in place.
 
@@ -50,13 +52,14 @@ def fit(
         earlier: The weights of the `--init` model, if any.
         distribution: The devices and the workers.
         run: Takes the checkpoints and the learning curves.
+        callbacks: The user's. They follow each loop that draws a learning curve.
     """
     fitter = _Fitter(plan, data, published, earlier, distribution, run)
     best = fitter.fit_heads()
     accuracies, history, problems = {"frozen": best.accuracy}, [], []
     rates = dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned else {}
     for rate in rates:
-        candidate, ends = fitter.fine_tune(rate)
+        candidate, ends = fitter.fine_tune(rate, callbacks)
         history += ends[0].history
         problems += [end.problem for end in ends if end.problem][:1]
         if candidate:
@@ -67,6 +70,17 @@ def fit(
     for problem in problems:
         warn(problem)
     return replace(best, accuracies=accuracies, history=history, divergence=divergence)
+
+
+def better_of(fitted: FittedModel, rival: FittedModel, data: Prepared) -> FittedModel:
+    """Return the model whose fullest look has the lower held-out loss.
+
+    On a few dozen images, accuracy would choose by chance.
+    """
+    truth = class_indices(data.held_out, data.classes)
+    best = min(fitted, rival, key=lambda one: log_loss(one.outputs[LEVELS[-1]], truth))
+    accuracies = fitted.accuracies | {rival.network.spec.name: rival.accuracy}
+    return replace(best, accuracies=accuracies)
 
 
 class _Fitter:
@@ -122,8 +136,10 @@ class _Fitter:
             for name, tensors in self.frozen.exits.items():
                 discriminants = self.features.sums.discriminants[name]
                 vectors = self._frozen_vectors(self.frozen, name, fold)
-                kernel, bias = discriminants[FEATURES].solve(without=fold)
-                tensors.learned_layer.set_weights([kernel, bias])
+                # An evidence head's own layer is only a part of it, so that is always fitted.
+                if tensors.evidence_layer or not self.recipe.keep_heads:
+                    tensors.learned_layer.set_weights(discriminants[FEATURES].solve(without=fold))
+                kernel, bias = tensors.learned_layer.get_weights()
                 learned = vectors[FEATURES] @ kernel + bias
                 readouts[name] = Readout.of(discriminants, vectors, learned, fold)
             return readouts
@@ -132,12 +148,14 @@ class _Fitter:
         assert fitted
         return fitted
 
-    def fine_tune(self, rate: float) -> tuple[FittedModel | None, list[TrainingState]]:
+    def fine_tune(
+        self, rate: float, callbacks: Sequence[keras.callbacks.Callback]
+    ) -> tuple[FittedModel | None, list[TrainingState]]:
         """Return the fine-tuned network, unless it diverged, and where each fold's loop ended."""
         ends = []
 
         def trial(fold: int) -> dict[str, Readout] | None:
-            ends.append(self.tuner.fine_tune(rate, fold))
+            ends.append(self.tuner.fine_tune(rate, fold, callbacks))
             return self._read_tuned(fold) if ends[-1].kept else None
 
         return self._validate(self.tuned, trial), ends

@@ -1,9 +1,10 @@
 """Gradient descent in rounds, from wherever its checkpoint left off."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 
 from sceneadapt import progress
@@ -23,8 +24,12 @@ def run_training_loop(
     keep_best: bool,
     checkpoint: Checkpoint,
     log: Log,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
 ) -> TrainingState:
-    """Run to the schedule's end, or until the loss stops being finite, and return that position."""
+    """Run to the schedule's end, or until the loss stops being finite, and return that position.
+
+    To the callbacks, a round is an epoch. One that sets `stop_training` ends the loop there.
+    """
     at = checkpoint.restore()
     for row in at.history:
         _draw(log, row)
@@ -37,10 +42,17 @@ def run_training_loop(
         )
     at.setup = trainer.setup
     batches, ends = trainer.batches(train, at.step), set(schedule.round_ends)
+    hooks = trainer.attach(callbacks, epochs=len(ends), steps=schedule.length, verbose=0)
+    hooks.on_train_begin()
+    hooks.on_epoch_begin(len(at.history))
     with progress.bar("Fine-tuning", schedule.steps) as advance:
         advance(at.step)
         while at.step < schedule.steps and not at.problem:
+            hooks.on_train_batch_begin(batch := at.step % schedule.length)
             tally = trainer.step(batches, rate * schedule.share(at.step))
+            hooks.on_train_batch_end(
+                batch, dict(zip(("loss", "accuracy"), figures(tally), strict=True))
+            )
             at.step, at.tally = at.step + 1, at.tally + tally.astype(float)
             advance(1)
             round_ended = at.step in ends
@@ -50,9 +62,23 @@ def run_training_loop(
             elif round_ended:
                 _end_round(at, trainer, rate, checked, keep_best)
                 _draw(log, at.history[-1])
+                hooks.on_epoch_end(len(at.history) - 1, _keras_logs(at.history[-1]))
+                if trainer.model.stop_training:
+                    at.step = schedule.steps
+                elif at.step < schedule.steps:
+                    hooks.on_epoch_begin(len(at.history))
             if at.problem or at.step == schedule.steps or checkpoint.due(round_ended):
                 checkpoint.write(at)
+    hooks.on_train_end(_keras_logs(at.history[-1]) if at.history else {})
+    if callbacks and not (keep_best or at.problem):  # One may have put its best weights back.
+        at.kept = trainer.model.get_weights()
+        checkpoint.write(at)
     return at
+
+
+def _keras_logs(row: dict[str, float]) -> dict[str, float]:
+    curves = {name: value for name, value in row.items() if name.endswith(("loss", "accuracy"))}
+    return {name.replace("validation", "val"): value for name, value in curves.items()}
 
 
 def _end_round(

@@ -77,6 +77,13 @@ class Trainer:
         for variable, value in zip(self.variables, self._start, strict=True):
             variable.assign(value)
 
+    def attach(
+        self, callbacks: Sequence[keras.callbacks.Callback], **params: int
+    ) -> keras.callbacks.CallbackList:
+        """Return callbacks that see the working copy as they would a compiled model."""
+        self.model.optimizer, self.model.stop_training = self._optimizer, False
+        return keras.callbacks.CallbackList(list(callbacks), model=self.model, **params)
+
     def batches(self, stream: Stream, steps_done: int) -> Iterator[object]:
         """Return the batches from some step on, each divided among the devices."""
         distribution = self._distribution

@@ -22,14 +22,16 @@ synthetic_weights = runpy.run_path(Path(__file__).with_name("synthetic_weights.p
 ]
 
 
-@pytest.mark.parametrize("name", ["mobilenet-v3", "resnet18", "vgg16", "vgg19", "mobilenet-v1"])
+@pytest.mark.parametrize(
+    "name", ["mobilenet-v3", "resnet18", "vgg16", "vgg19", "mobilenet-v1", "adaptive-large"]
+)
 def test_features_match_timm_in_keras_and_on_the_fast_runtime(fetch, name, request):
-    if name == "vgg16":
-        request.getfixturevalue("real_data")  # Only then is its download of 550 MB made.
+    if name in ("vgg16", "adaptive-large"):
+        request.getfixturevalue("real_data")  # Only then are hundreds of MB downloaded.
     shapes = REFERENCE.get(f"{name}/shapes")
     published = fetch(name) if shapes is None else synthetic_weights(json.loads(str(shapes)))
     network = start_network(make_spec(name, "ab", InputSpec()), Recipe(), published, {})
-    tensors = network.exits["final"]
+    tensors = list(network.exits.values())[-1]
     outputs = {"map": list(tensors.stages.values())[-1], "features": tensors.features}
     given = {"pixels": REFERENCE["image"][None]}
     in_keras = network.between(["pixels"], outputs.values()).predict_on_batch(given)
