@@ -1,5 +1,6 @@
 """Spreading work over the cores, in order and in bounded memory."""
 
+import functools
 import itertools
 import math
 import os
@@ -7,9 +8,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import TypeVar
 
 import cv2
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,28 +44,34 @@ def shares(count: int, most: int) -> Iterator[range]:
             return
 
 
-class _OneOpenCvThread:
-    """Turns OpenCV's own threads off while our pools run: both would fight for the cores."""
+class _OneLibraryThread:
+    """Turns off OpenCV's and BLAS's own threads while our pools run. Idle ones spin on a core."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._pools = self._before = 0
+        self._pools, self._undo = 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._pools:
-                self._before = cv2.getNumThreads()
+                self._undo.callback(cv2.setNumThreads, cv2.getNumThreads())
                 cv2.setNumThreads(1)
+                self._undo.enter_context(_blas().limit(limits=1))
             self._pools += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._pools -= 1
             if not self._pools:
-                cv2.setNumThreads(self._before)
+                self._undo.close()
 
 
-_ONE_OPENCV_THREAD = _OneOpenCvThread()
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+_ONE_LIBRARY_THREAD = _OneLibraryThread()
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -72,7 +81,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     """
     cores = core_count()
     pending: deque[Future[Result]] = deque()
-    with _ONE_OPENCV_THREAD, ThreadPoolExecutor(cores) as pool:
+    with _ONE_LIBRARY_THREAD, ThreadPoolExecutor(cores) as pool:
         try:
             for item in items:
                 pending.append(pool.submit(work, item))

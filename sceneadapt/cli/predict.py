@@ -13,6 +13,8 @@ from sceneadapt.cli import options
 from sceneadapt.errors import require_no_problems
 from sceneadapt.storage.outputs import require_free, write_csv, write_rows
 
+_FEW = 32  # Images, none of which may need the later exits.
+
 
 def predict(
     model: Annotated[
@@ -43,6 +45,7 @@ def predict(
     named at the end, and the exit status is 2.
     """
     from sceneadapt.data.inputs import list_images
+    from sceneadapt.inference.classifier import as_classifier
 
     scenes = list(list_images(files))
     if out:
@@ -54,7 +57,7 @@ def predict(
     predictor = (
         sceneadapt.connect(model, timeout=timeout)
         if "://" in model or ("/v1/models/" in model and not Path(model).exists())
-        else sceneadapt.load(model, device=device)
+        else as_classifier(model, {"device": device}, lazily=len(scenes) < _FEW)
     )
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())

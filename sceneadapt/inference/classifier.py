@@ -20,7 +20,7 @@ from sceneadapt.inference.predictor import (
     chunk_size,
     remarking_unknown,
 )
-from sceneadapt.inference.runtime import load_segments
+from sceneadapt.inference.runtime import StoredGraph
 from sceneadapt.parallel import in_parallel
 from sceneadapt.policy.chain import Answers, Segments, run_chain, with_novelty
 from sceneadapt.policy.stopping import Policy
@@ -97,15 +97,21 @@ class Classifier(Predictor):
     @property
     def segments(self) -> Segments:
         """The model's parts, ready to run on its device."""
+        return self.compile()
+
+    def compile(self, lazily: bool = False) -> Segments:
+        """Return `segments`. If these are new, `lazily` leaves each until an image reaches it."""
         if os.getpid() not in self._compiled:
-            self._compiled[os.getpid()] = with_novelty(
-                self.spec, self._compile(), self.folder.detectors()
-            )
+            graphs, detectors = self._graphs(lazily), self.folder.detectors()
+            self._compiled[os.getpid()] = with_novelty(self.spec, graphs, detectors)
         return self._compiled[os.getpid()]
 
-    def _compile(self) -> Segments:
+    def _graphs(self, lazily: bool) -> Segments:
         if self.device == "cpu":
-            return load_segments(self.folder)
+            graphs = {exit.name: StoredGraph(self.folder, exit) for exit in self.spec.segments}
+            for graph in () if lazily else graphs.values():
+                graph.compiled()
+            return graphs
         from sceneadapt.models.devices import keras_runner, require_device
 
         require_device(self.device)
@@ -196,7 +202,7 @@ def load(
     return as_classifier(model, locals())
 
 
-def as_classifier(model: Model, options: Mapping[str, Any]) -> Classifier:
+def as_classifier(model: Model, options: Mapping[str, Any], lazily: bool = False) -> Classifier:
     """Return a model at the device and the policy that a public function's arguments ask for.
 
     An option of None keeps a classifier's own. Nothing is loaded again unless the device changes.
@@ -208,5 +214,5 @@ def as_classifier(model: Model, options: Mapping[str, Any]) -> Classifier:
     )
     if other.device == given.device:
         other._compiled = given._compiled
-    _ = other.segments  # Now, so that damage shows here and the folder may change afterwards.
+    other.compile(lazily)  # Now, so that damage shows here and the folder may change afterwards.
     return other

@@ -12,13 +12,13 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sceneadapt.data.reader import glance
 from sceneadapt.parallel import core_count
-from sceneadapt.spec.model import PIXELS
+from sceneadapt.spec.model import PIXELS, Exit
 from sceneadapt.storage.model_folder import CARD, WEIGHTS, ModelFolder, damaged_model, graph_file
 
 Arrays = dict[str, np.ndarray]
@@ -89,26 +89,39 @@ def batch_for(scale: int) -> int:
     return min(8, max(1, round(128**2 / scale**2)))
 
 
-def load_segments(folder: ModelFolder) -> dict[str, "Graph"]:
-    """Compile a model's graphs."""
-    spec = folder.card.spec
-    exits = spec.segments
-    files = [folder.file(name) for name in (WEIGHTS, *(graph_file(exit.name) for exit in exits))]
+class StoredGraph:
+    """One of a model folder's graphs, which is compiled when it is first needed.
+
+    That takes longer than all else for a few images, and most need only the first graph.
+    """
+
+    def __init__(self, folder: ModelFolder, exit: Exit) -> None:
+        self._folder, self._exit = folder, exit
+        self._lock, self._graph = threading.Lock(), cast("Graph | None", None)
+
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
+        """Return what `Graph` does."""
+        return self.compiled()(arrays)
+
+    def compiled(self) -> "Graph":
+        """Return the graph, having checked its files."""
+        with self._lock:
+            self._graph = self._graph or _load(self._folder, self._exit)
+            return self._graph
+
+
+def _load(folder: ModelFolder, exit: Exit) -> "Graph":
+    files = [folder.file(name) for name in (graph_file(exit.name), WEIGHTS)]
     with ExitStack() as cleaning:
         # OpenVINO refuses weights behind a link, which is how a hub's cache and DVC keep them.
         if any(file.is_symlink() or file.stat().st_nlink > 1 for file in files):
             copies = cleaning.enter_context(tempfile.TemporaryDirectory())
             files = [Path(shutil.copy(file, copies)) for file in files]
-        graphs = {
-            exit.name: Graph(file, batch_for(exit.scale))
-            for exit, file in zip(exits, files[1:], strict=True)
-        }
-    for exit in exits:
-        shapes = graphs[exit.name].shapes
-        wanted = {exit.name: (len(exit.classes),), PIXELS: spec.input.shape}
-        if any(shapes.get(name, shape) != shape for name, shape in wanted.items()):
-            raise damaged_model(folder.path, f"{CARD} does not describe {graph_file(exit.name)}")
-    return graphs
+        graph = Graph(files[0], batch_for(exit.scale))
+    wanted = {exit.name: (len(exit.classes),), PIXELS: folder.card.spec.input.shape}
+    if any(graph.shapes.get(name, shape) != shape for name, shape in wanted.items()):
+        raise damaged_model(folder.path, f"{CARD} does not describe {graph_file(exit.name)}")
+    return graph
 
 
 class Graph:

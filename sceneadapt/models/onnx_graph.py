@@ -222,14 +222,14 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             return graph.node("Flatten", [both])
         case BandStatistics():
             mean, side = graph.node("ReduceMean", [x], axes=(2, 3)), shape[1]
-            corners = [
-                graph.sliced(x, [first] * 2, [side - 1 + first] * 2, [2, 3], [2, 2])
-                for first in (0, 1)
-            ]
+            # A convolution takes the diagonal differences several times faster than slices would.
+            kernel = graph.constant(np.tile([[1, 0], [0, -1]], (shape[-1], 1, 1, 1)))
+            diagonals = graph.node("Conv", [x, kernel], group=shape[-1], strides=(2, 2))
             block, sizes = [BandStatistics.block_side(side)] * 2, []
             blocks = graph.node("AveragePool", [x], kernel_shape=block, strides=block)
-            for pair in ([x, mean], corners, [blocks, mean]):
-                size = graph.node("Abs", [graph.node("Sub", pair)])
+            about_mean = [graph.node("Sub", [one, mean]) for one in (x, blocks)]
+            for differences in (about_mean[0], diagonals, about_mean[1]):
+                size = graph.node("Abs", [differences])
                 size = graph.node("ReduceMean", [size], axes=(2, 3))
                 sizes.append(graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)]))
             parts = [mean, sizes[1], *(graph.node("Log", [size]) for size in sizes)]

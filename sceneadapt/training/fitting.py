@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import keras
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sceneadapt.data.preparation import Prepared
 from sceneadapt.data.scenes import NO_FOLD
@@ -195,9 +194,8 @@ class _Fitter:
             run = functools.partial(
                 _run_chunk, part_runner(network, exit.scale, cut, outputs, distribution.device)
             )
-            with threadpool_limits(1, "blas"):
-                for rows, known in in_parallel(run, features.cache.chunks(cut)):
-                    sums.add(exit.name, rows, known)
+            for rows, known in in_parallel(run, features.cache.chunks(cut)):
+                sums.add(exit.name, rows, known)
             parts = [
                 [known[name] for name in names]
                 for _, known in in_parallel(run, features.held_out.chunks(cut))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from sceneadapt import progress
 from sceneadapt.data.preparation import Prepared
@@ -46,8 +45,7 @@ def sweep(
         return results
 
     chunks = map(list, shares(len(scenes), max(1, chunk_size(input_spec) // 4)))
-    # The workers fill the cores already, and idle BLAS threads spin.
-    with progress.bar(description, len(scenes)) as advance, threadpool_limits(1, "blas"):
+    with progress.bar(description, len(scenes)) as advance:
         for results in in_parallel(work, chunks):
             yield from results
             advance(len(results[0][1]))

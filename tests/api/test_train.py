@@ -163,3 +163,14 @@ def test_cross_validation_learns_from_every_label_and_calibrates_on_each(scenes,
     assert sceneadapt.evaluate(found, data, progress=False).images == 72
     with pytest.raises(sceneadapt.SceneAdaptError, match="learned from its validation split"):
         sceneadapt.evaluate(found, data, split="validation")
+
+
+def test_best_gives_a_few_labels_the_backbone_that_validates_better(real_data, fetch, tmp_path):
+    fetch("adaptive-large")
+    classes = ["airplane", "church", "palace", "ship"]
+    data = tmp_path / "few.csv"
+    sceneadapt.make_manifest(real_data / "resisc45_sample.csv", data, classes=classes, per_class=8)
+    found = sceneadapt.train(data, tmp_path / "run", effort="best", size=96, steps=2, views=1)
+    assert found.spec.name in found.provenance["validation_accuracy"]
+    assert found.provenance["pretrained"]["repository"] == "timm/convnext_tiny.fb_in22k"
+    assert sceneadapt.export(found, tmp_path / "out", format="onnx", progress=False).is_dir()

@@ -146,3 +146,21 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 def test_a_classifier_works_in_a_forked_child(run, scenes):
     subprocess.run([sys.executable, "-c", FORK, run, scenes / "town"], check=True, timeout=90)
+
+
+def test_predictions_index_iterate_and_give_their_top_classes(trained, scenes, command, run):
+    found = trained().predict([scenes / "town", np.zeros((32, 32, 3), np.uint8)])
+    assert [one.label for one in found] == found.labels
+    assert (found[3].path, found[-1].status, found[-1].confidence) == (
+        found.paths[3],
+        "empty",
+        None,
+    )
+    assert found[2:4].paths == found[[2, 3]].paths == found.paths[2:4]
+    (first, second), *_, none = found.top(2)
+    assert [first[1], second[1]] == pytest.approx(np.sort(found.probabilities[0])[:-3:-1], abs=1e-6)
+    assert (first[0], none) == (found.nearest[0], [])
+    frame = found.to_pandas(top=2)
+    assert (frame.shape, frame["nearest_2"][0]) == ((61, 9), second[0])
+    printed = command("predict", run, found.paths[0], "--top", 2).stdout.splitlines()
+    assert (printed[0], printed[1].split(",")[7]) == (",".join(frame.columns), second[0])
