@@ -12,6 +12,7 @@ from sceneadapt import __version__
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
+from sceneadapt.data.scenes import BUFFER
 from sceneadapt.data.statistics import learn_input_spec, typical_side
 from sceneadapt.errors import DataError, listed, warn
 from sceneadapt.geo.sources import Labelled, list_labelled
@@ -43,7 +44,8 @@ class Job:
         if router := self.plan.router:
             settings |= {f"router.{key}": one for key, one in _deciding(router.recipe).items()}
             settings |= {f"the {e.name} group": list(e.classes) for e in self.plan.frozen.exits}
-        images = [(printable(s.path), s.digest, s.label, s.split) for s in self.data.scenes]
+        used = (scene for scene in self.data.scenes if scene.split != BUFFER)
+        images = [(printable(s.path), s.digest, s.label, s.split) for s in used]
         return Identity(settings=settings, images=images)
 
     def describe(self) -> dict[str, Any]:

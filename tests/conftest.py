@@ -285,7 +285,7 @@ def shapes(tmp_path):
     def place(xy):
         return np.column_stack(to_degrees(500_000 + 2 * xy[:, 0], 4_000_000 - 2 * xy[:, 1]))
 
-    def write(name, geometries, **columns):
+    def write(name, geometries, /, **columns):
         fields = [
             np.array(one, None if isinstance(one[0], int) else object) for one in columns.values()
         ]

@@ -5,7 +5,8 @@ import numpy as np
 from sceneadapt.spec.predictions import UNKNOWN, Predictions
 
 _MOST_CANDIDATES = 4000  # Their likeness to one another is held at once.
-_WIDTH, _DOUBT = 0.5, 1.0
+_WIDTH = 0.25  # Of the kernel, in cosine distance.
+_DOUBT = 4  # The power of its doubt by which an image counts.
 
 
 def doubts(found: Predictions) -> np.ndarray:
@@ -28,7 +29,7 @@ def most_useful(vectors: np.ndarray, doubt: np.ndarray, count: int) -> list[int]
     # Of a large pool, a sample that favours doubt.
     keys = np.random.default_rng(0).random(len(doubt)) ** (1 / (doubt + 0.02))
     rows = np.sort(np.argsort(-keys)[: max(_MOST_CANDIDATES, 2 * count)])
-    some, weights = vectors[rows].astype("float32"), doubt[rows].astype("float32") ** _DOUBT + 1e-3
+    some, weights = vectors[rows].astype("float32"), doubt[rows].astype("float32") ** _DOUBT + 1e-6
     gains = np.exp((some @ some.T - 1) / _WIDTH)  # What choosing a row would add to each cover.
     totals, chosen = gains @ weights, []
     for _ in range(min(count, len(rows))):
