@@ -2,31 +2,40 @@
 
     python tools/benchmark.py DATA_DIR PEER_PYTHON PEER_SCRIPT --work DIR [--jobs standard predict]
 
-DATA_DIR holds the manifests `aid150.csv`, `ucmerced.csv`, `eurosat4k.csv` and
-`resisc45_sample.csv`. The peer fine-tunes MobileNetV3-Large with timm and predicts with OpenVINO,
+DATA_DIR holds a manifest for each of FULL_SIZES. The peer fine-tunes MobileNetV3-Large with timm and predicts with OpenVINO,
 in an environment of its own. Figures collect in DIR/results.json, and a job that has finished there
 is not run again. Keep the machine otherwise idle. `benchmark_charts.py` draws the results.
 """
 
 import argparse
 import csv
+import functools
 import itertools
 import json
+import math
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-PEER_SIZES = {"aid150": 160, "ucmerced": 224, "eurosat4k": 128, "resisc45_sample": 224}
-TUNING_SETS = ("aid150", "ucmerced")
+FULL_SIZES = {
+    "aid150": 160,
+    "ucmerced": 224,
+    "rsscn7": 224,
+    "eurosat4k": 128,
+    "resisc45_sample": 224,
+}
+SIZES = (96, 128, 160, 224)  # The peer runs at those up to a set's full size.
+MATCH = 0.003  # The peer's matching size is its fastest within this of our accuracy, or better.
 JOBS = (
     "standard",
     "predict",
+    "formats",
     "quick",
     "saved_model",
     "memory",
@@ -65,6 +74,7 @@ class Bench:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.data, self.work, self.seeds = arguments.data.resolve(), arguments.work, arguments.seeds
+        self.sets, self.peer_seeds = arguments.sets, arguments.peer_seeds
         self.peer = [arguments.peer_python, arguments.peer_script]
         self.file = self.work / "results.json"
         self.results: Figures = json.loads(self.file.read_text()) if self.file.exists() else {}
@@ -98,99 +108,107 @@ class Bench:
                 key: scores[key] for key in ("accuracy", "exits", "calibration_error")
             }
 
-        return self._over_seeds(f"train/{name}/{effort}", measure)
+        seeds = self.seeds if effort == "standard" else self.seeds[:1]
+        return self._over_seeds(f"train/{name}/{effort}", measure, seeds)
 
-    def theirs(self, name: str, epochs: int) -> Figures:
+    def theirs(self, name: str, size: int) -> Figures:
         """The same for the peer, whose time leaves out its export and its test pass."""
 
         def measure(seed: int) -> Figures:
-            places = self.data / f"{name}.csv", self.model(name, f"peer{epochs}", seed)
-            return run(
-                *self.peer,
-                "train",
-                *places,
-                "--size",
-                PEER_SIZES[name],
-                "--epochs",
-                epochs,
-                "--seed",
-                seed,
-            )
+            places = self.data / f"{name}.csv", self.model(name, f"peer{size}", seed)
+            return run(*self.peer, "train", *places, "--size", size, "--seed", seed)
 
-        return self._over_seeds(f"train/{name}/peer{epochs}", measure)
+        return self._over_seeds(f"train/{name}/peer{size}", measure, self.peer_seeds)
 
-    def _over_seeds(self, key: str, measure: Callable[[int], Figures]) -> Figures:
-        each = [self.once(f"{key}/{seed}", lambda s=seed: measure(s)) for seed in self.seeds]
-        return {
-            k: statistics.mean(one[k] for one in each) for k in ("seconds", "accuracy", "megabytes")
-        }
+    def _over_seeds(self, key: str, measure: Callable[[int], Figures], seeds: list[int]) -> Figures:
+        each = [self.once(f"{key}/{seed}", lambda s=seed: measure(s)) for seed in seeds]
+        return {k: statistics.mean(one[k] for one in each) for k in ("seconds", "accuracy")}
 
     def model(self, name: str = "aid150", kind: str = "standard", seed: int | None = None) -> Path:
         """Return where a model is kept."""
         return self.work / f"{name}-{kind}-{self.seeds[0] if seed is None else seed}"
 
-    def compare(self, name: str, effort: str, epochs: int) -> tuple[float, float]:
+    def compare(self, name: str, effort: str) -> tuple[float, float]:
         """Print one line of training figures, and return both accuracies."""
-        peer, ours = self.theirs(name, epochs), self.ours(name, effort)
+        peer, ours = self.theirs(name, FULL_SIZES[name]), self.ours(name, effort)
         print(
-            f"{effort} {name}: {ours['accuracy']:.2%} in {ours['seconds']:.0f} s, "
-            f"{ours['megabytes']:.0f} MB; "
-            f"peer at {epochs} epochs {peer['accuracy']:.2%} in {peer['seconds']:.0f} s; "
+            f"{effort} {name}: {ours['accuracy']:.2%} in {ours['seconds']:.0f} s; "
+            f"peer {peer['accuracy']:.2%} in {peer['seconds']:.0f} s; "
             f"time ratio {ours['seconds'] / peer['seconds']:.2f}"
         )
         return ours["accuracy"], peer["accuracy"]
 
     def standard(self) -> None:
         """Default training on every set."""
-        pairs = [self.compare(name, "standard", 5) for name in PEER_SIZES]
-        print(
-            f"standard, mean accuracy: {100 * statistics.mean(a - b for a, b in pairs):+.2f} points"
-        )
+        gaps = [a - b for a, b in (self.compare(name, "standard") for name in self.sets)]
+        print(f"standard, mean accuracy: {100 * statistics.mean(gaps):+.2f} points")
 
     def quick(self) -> None:
-        """Heads alone, against one epoch of the peer."""
-        self.compare("aid150", "quick", 1)
-        self.compare("ucmerced", "quick", 5)
+        """Heads alone."""
+        for name in self.sets:
+            self.compare(name, "quick")
 
     def best(self) -> None:
         """The longest effort."""
-        pairs = [self.compare(name, "best", 5) for name in TUNING_SETS]
-        print(
-            "best, mean fall in errors: "
-            f"{statistics.mean(1 - (1 - a) / (1 - b) for a, b in pairs):.0%}"
-        )
+        pairs = [self.compare(name, "best") for name in self.sets]
+        fall = statistics.mean(1 - (1 - a) / (1 - b) for a, b in pairs)
+        print(f"best, mean fall in errors: {fall:.0%}")
 
     def predict(self) -> None:
-        """Images a second from files, after start-up: the median of rounds taken in turn."""
-        for name in TUNING_SETS:
-            self.compare(name, "standard", 5)
-            rates = self.once(f"predict/{name}", lambda name=name: self._rates(name))
-            for kind, figures in rates.items():
-                ratio = rates["ours"]["images_per_second"] / figures["images_per_second"]
+        """Images a second from files, after start-up, against the peer at each of its sizes."""
+        for name in self.sets:
+            accuracy = self.ours(name, "standard")["accuracy"]
+            sizes = {s: self.theirs(name, s)["accuracy"] for s in SIZES if s <= FULL_SIZES[name]}
+            manifest = self.data / f"{name}.csv"
+            rates = self.once(
+                f"predict/{name}", functools.partial(self._rates, name, manifest, sizes)
+            )
+            matching = min((s for s in sizes if sizes[s] >= accuracy - MATCH), default=max(sizes))
+            print(
+                f"predict {name}: {rates['ours']:.0f} images/s, {rates['off']:.0f} without early exit"
+            )
+            for size, own in sizes.items():
+                rate = rates[f"peer{size}"]
                 print(
-                    f"predict {name}, {kind}: {figures['images_per_second']:.0f} images/s at "
-                    f"{figures['accuracy']:.2%}; ours is {ratio:.2f} times that"
+                    f"  peer at {size} px{' (matching)' * (size == matching)}: {rate:.0f} images/s "
+                    f"at {own:.2%}; ours is {rates['ours'] / rate:.2f} times that"
                 )
 
-    def _rates(self, name: str) -> Figures:
-        manifest, repeat = self.data / f"{name}.csv", 3 if name == "aid150" else 6
-        peer = [*self.peer, "predict", manifest, self.model(name, "peer5"), "--repeat", repeat]
+    def formats(self) -> None:
+        """The rates on `ucmerced`'s test images, saved again as uncompressed TIFF and as PNG."""
+        for suffix in ("tif", "png"):
+
+            def measure(suffix: str = suffix) -> Figures:
+                manifest = self.work / f"as-{suffix}.csv"
+                in_python("convert", self.data / "ucmerced.csv", manifest, suffix)
+                return self._rates("ucmerced", manifest, [224])
+
+            rates = self.once(f"formats/{suffix}", measure)
+            print(
+                f"{suffix}: {rates['ours']:.0f} images/s, {rates['ours'] / rates['peer224']:.2f} times the peer"
+            )
+
+    def _rates(self, name: str, manifest: Path, sizes: Iterable[int]) -> Figures:
+        """Return the median of rounds that are taken in turn."""
+        with manifest.open() as file:
+            images = sum(row["split"] == "test" for row in csv.DictReader(file))
+        repeat = math.ceil(1500 / images)
         kinds = {
-            "ours": lambda: in_python("rate", self.model(name), manifest, repeat, "on"),
-            "peer": lambda: run(*peer),
-            "ours, early exit off": lambda: in_python("rate", self.model(name), manifest, 1, "off"),
-            **({"peer, int8": lambda: run(*peer, "--int8")} if name == "aid150" else {}),
+            "ours": functools.partial(
+                in_python, "rate", self.model(name), manifest, 2 * repeat, "on"
+            ),
+            "off": functools.partial(in_python, "rate", self.model(name), manifest, repeat, "off"),
         }
+        for size in sizes:
+            places = manifest, self.model(name, f"peer{size}", self.peer_seeds[0])
+            kinds[f"peer{size}"] = functools.partial(
+                run, *self.peer, "predict", *places, "--repeat", repeat
+            )
         rounds = [{kind: measure() for kind, measure in kinds.items()} for _ in range(ROUNDS)]
-        return {
-            kind: sorted((one[kind] for one in rounds), key=lambda f: f["images_per_second"])[
-                ROUNDS // 2
-            ]
-            for kind in kinds
-        }
+        return {k: statistics.median(one[k]["images_per_second"] for one in rounds) for k in kinds}
 
     def saved_model(self) -> None:
-        """The export with early exit on and off, and its agreement with Keras and `predict`."""
+        """The export with early exit on and off, and its agreement with `predict`."""
 
         def measure() -> Figures:
             base = self.work / "serving"
@@ -203,7 +221,7 @@ class Bench:
         found = self.once("saved_model", measure)
         print(
             f"SavedModel: {found['on']:.0f} images/s, {found['on'] / found['off']:.2f} times "
-            f"{found['off']:.0f} with early exit off; it, Keras and predict agree on "
+            f"{found['off']:.0f} with early exit off; it and predict agree on "
             f"{found['agreement']:.2%}; export takes {found['export_seconds']:.0f} s"
         )
         for format in ("onnx", "litert"):
@@ -328,6 +346,7 @@ class Bench:
                     "--out",
                     self.work / "map.tif",
                     "--overwrite",
+                    *("--stride", 150),
                 )
                 raster.unlink()
                 return found | {"images_per_second": made["tiles"] / found["seconds"]}
@@ -350,7 +369,9 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--work", type=Path, required=True)
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--sets", nargs="+", choices=FULL_SIZES, default=list(FULL_SIZES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="Of `standard`.")
+    parser.add_argument("--peer-seeds", nargs="+", type=int, default=[0])
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     sys.stdout.reconfigure(line_buffering=True)

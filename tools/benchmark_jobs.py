@@ -31,19 +31,29 @@ def held_out(manifest: str) -> tuple[list[str], np.ndarray]:
 def rate(model: str, manifest: str, repeat: str, early_exit: str) -> dict[str, float]:
     """Time `predict` from files as the peer times itself: after loading and 16 images."""
     classifier = sceneadapt.load(model, early_exit=early_exit == "on")
-    paths, labels = held_out(manifest)
+    paths, _ = held_out(manifest)
     classifier.predict(paths[:16])
     seconds = timed(lambda: classifier.predict(paths * int(repeat)))
-    accuracy = np.mean(classifier.predict(paths).labels == labels)
-    return {"images_per_second": len(paths) * int(repeat) / seconds, "accuracy": accuracy}
+    return {"images_per_second": len(paths) * int(repeat) / seconds}
+
+
+def convert(manifest: str, out: str, suffix: str) -> dict[str, float]:
+    """Save the test images in another format, with a manifest of their own."""
+    from PIL import Image
+
+    Path(out).with_suffix("").mkdir(exist_ok=True)
+    rows = ["path,label,split"]
+    for number, (path, label) in enumerate(zip(*held_out(manifest), strict=True)):
+        name = f"{Path(out).stem}/{number}.{suffix}"
+        Image.open(path).save(Path(out).parent / name)
+        rows.append(f"{name},{label},test")
+    Path(out).write_text("\n".join(rows))
+    return {}
 
 
 def saved_model(model: str, manifest: str, base: str) -> dict[str, float]:
     """Time versions 1 and 2 on batches of 32 encoded images, and compare the first's labels."""
     import tensorflow as tf
-
-    from sceneadapt.data.reader import read_image
-    from sceneadapt.data.scenes import Scene
 
     paths, _ = held_out(manifest)
     batches = [[Path(p).read_bytes() for p in paths[i : i + 32]] for i in range(0, len(paths), 32)]
@@ -58,13 +68,7 @@ def saved_model(model: str, manifest: str, base: str) -> dict[str, float]:
     rates = {key: len(paths) / statistics.median(one[key] for one in rounds) for key in loaded}
 
     classifier = sceneadapt.load(model)
-    pixels = np.stack([read_image(Scene(path), classifier.spec.input) for path in paths])
-    outputs = classifier.model.predict(pixels, verbose=0)
-    stacked = np.stack([outputs[name] for name in classifier.spec.exit_names])
-    stops = stacked.max(axis=2) > np.array(classifier.policy.thresholds)[:, None]
-    in_keras = np.array(classifier.classes)[stacked[stops.argmax(0), range(len(paths))].argmax(1)]
-    same = (in_keras == classifier.predict(paths).labels) & (in_keras == serve("on"))
-    return rates | {"agreement": same.mean()}
+    return rates | {"agreement": np.mean(np.equal(classifier.predict(paths).labels, serve("on")))}
 
 
 def predict(model: str, folder: str) -> dict[str, float]:
@@ -120,6 +124,16 @@ def mosaic(manifest: str, path: str, layout: str) -> dict[str, float]:
 if __name__ == "__main__":
     jobs = {
         job.__name__: job
-        for job in (rate, saved_model, predict, evaluate, data, explain, faithfulness, mosaic)
+        for job in (
+            rate,
+            convert,
+            saved_model,
+            predict,
+            evaluate,
+            data,
+            explain,
+            faithfulness,
+            mosaic,
+        )
     }
     print(json.dumps(jobs[sys.argv[1]](*sys.argv[2:])))
