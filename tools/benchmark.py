@@ -2,7 +2,8 @@
 
     python tools/benchmark.py DATA_DIR PEER_PYTHON PEER_SCRIPT --work DIR [--jobs standard predict]
 
-DATA_DIR holds a manifest for each of FULL_SIZES. The peer fine-tunes MobileNetV3-Large with timm and predicts with OpenVINO,
+DATA_DIR holds a manifest for each of FULL_SIZES.
+The peer fine-tunes MobileNetV3-Large with timm and predicts with OpenVINO,
 in an environment of its own. Figures collect in DIR/results.json, and a job that has finished there
 is not run again. Keep the machine otherwise idle. `benchmark_charts.py` draws the results.
 """
@@ -165,7 +166,7 @@ class Bench:
             )
             matching = min((s for s in sizes if sizes[s] >= accuracy - MATCH), default=max(sizes))
             print(
-                f"predict {name}: {rates['ours']:.0f} images/s, {rates['off']:.0f} without early exit"
+                f"predict {name}: {rates['ours']:.0f} images/s, {rates['off']:.0f} at the fullest"
             )
             for size, own in sizes.items():
                 rate = rates[f"peer{size}"]
@@ -184,9 +185,7 @@ class Bench:
                 return self._rates("ucmerced", manifest, [224])
 
             rates = self.once(f"formats/{suffix}", measure)
-            print(
-                f"{suffix}: {rates['ours']:.0f} images/s, {rates['ours'] / rates['peer224']:.2f} times the peer"
-            )
+            print(f"{suffix}: {rates['ours']:.0f} images/s; peer {rates['peer224']:.0f}")
 
     def _rates(self, name: str, manifest: Path, sizes: Iterable[int]) -> Figures:
         """Return the median of rounds that are taken in turn."""

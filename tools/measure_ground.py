@@ -24,7 +24,7 @@ SETS = {
 
 
 def forest(data: Path, work: Path) -> None:
-    """Three spatial splits, against a random forest on each band's statistics in the same scenes."""
+    """Three spatial splits, against a random forest on the same scenes' band statistics."""
     for name, (labels, imagery, column) in SETS.items():
         options, scores = {"imagery": data / name / imagery, "tile": "160m"}, []
         for seed in range(3):
@@ -133,7 +133,8 @@ def memory(data: Path, work: Path) -> None:
             f"{v} {one['seconds']:.0f} s, {one['megabytes']:.0f} MB" for v, one in found.items()
         )
         print(
-            f"{200 * across:,} px: {'; '.join(figures)}; page {(work / 'm.html').stat().st_size / 1e6:.1f} MB"
+            f"{200 * across:,} px: {'; '.join(figures)}; "
+            f"page {(work / 'm.html').stat().st_size / 1e6:.1f} MB"
         )
     (work / "big.tif").unlink()
 

@@ -78,7 +78,7 @@ def audit(data: Path, work: Path) -> None:
 
 
 def suggest(data: Path, work: Path) -> None:
-    """Five rounds of `suggest` up to ten labels a class, against as many random ones, at `quick`."""
+    """Five rounds of `suggest` up to ten labels a class, against random ones, at `quick`."""
 
     def train(rows: list[Row]) -> sceneadapt.Classifier:
         manifest = write_rows(work / "labelled.csv", rows)
@@ -110,7 +110,8 @@ def few(data: Path, work: Path) -> None:
             model = sceneadapt.train(manifest, work / "few", effort="best", overwrite=True, **QUIET)
             seconds = time.perf_counter() - started
             print(
-                f"few {name} {draw}: {accuracy(model, data, name):.1f}% by {model.spec.name} in {seconds:.0f} s"
+                f"few {name} {draw}: {accuracy(model, data, name):.1f}% "
+                f"by {model.spec.name} in {seconds:.0f} s"
             )
 
 

@@ -18,7 +18,7 @@ def unknown(model: object, images: object) -> str:
 
 
 def strangers(data: Path, work: Path) -> None:
-    """Familiar test images, synthetic flat colours and noise, clouds and ice, and another sensor."""
+    """Familiar test images, synthetic flat colours and noise, clouds, and another sensor."""
     random = np.random.default_rng(1)
     flat = [np.full((128, 128, 3), random.integers(0, 256, n), np.uint8) for n in (1, 3) * 20]
     noise = [

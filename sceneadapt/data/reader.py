@@ -168,7 +168,8 @@ def glance(images: np.ndarray, scale: int) -> np.ndarray:
 def _resampled(values: np.ndarray, height: int, width: int, method: int) -> np.ndarray:
     if values.shape[:2] == (height, width):
         return values
-    if (bands := values.shape[2]) > 4:  # The most that every OpenCV method takes.
-        fours = (values[..., start : start + 4] for start in range(0, bands, 4))
-        return np.dstack([_resampled(four, height, width, method) for four in fours])
+    bands, most = values.shape[2], 4 if method == cv2.INTER_AREA else 128  # That OpenCV takes.
+    if bands > most:
+        groups = (values[..., start : start + most] for start in range(0, bands, most))
+        return np.dstack([_resampled(group, height, width, method) for group in groups])
     return cv2.resize(values, (width, height), interpolation=method).reshape(height, width, bands)

@@ -73,6 +73,7 @@ class BandStatistics(layers.Layer):
     """
 
     EPSILON = 1e-5  # Above rounding errors, and far below one grey level.
+    POOLED = 0.1  # Of all bands' mean in each log: one coarse band alone is often flat.
 
     @staticmethod
     def block_side(side: int) -> int:
@@ -85,7 +86,8 @@ class BandStatistics(layers.Layer):
         blocks = ops.average_pool(x, block := self.block_side(x.shape[1]), block)
         differences = x - mean, x[:, :-1:2, :-1:2] - x[:, 1::2, 1::2], blocks - mean
         sizes = [ops.mean(ops.abs(one), axis=(1, 2)) + self.EPSILON for one in differences]
-        return ops.concatenate([mean[:, 0, 0], sizes[1], *map(ops.log, sizes)], axis=1)
+        logs = [ops.log(one + self.POOLED * ops.mean(one, 1, keepdims=True)) for one in sizes]
+        return ops.concatenate([mean[:, 0, 0], sizes[1], *logs], axis=1)
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """Return `[n, 5 * bands]`."""

@@ -232,7 +232,11 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
                 size = graph.node("Abs", [differences])
                 size = graph.node("ReduceMean", [size], axes=(2, 3))
                 sizes.append(graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)]))
-            parts = [mean, sizes[1], *(graph.node("Log", [size]) for size in sizes)]
+            parts = [mean, sizes[1]]
+            for size in sizes:
+                pooled = graph.node("ReduceMean", [size], axes=[1])
+                pooled = graph.node("Mul", [pooled, graph.constant(BandStatistics.POOLED)])
+                parts.append(graph.node("Log", [graph.node("Add", [size, pooled])]))
             return graph.node("Flatten", [graph.node("Concat", parts, axis=1)])
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
 
