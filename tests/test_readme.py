@@ -10,13 +10,16 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pyogrio
 import pytest
+import rasterio
+import shapely
 
 ROOT = Path(__file__).parents[1]
 
 
-def examples():
-    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+def examples(page="README.md"):
+    return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture
@@ -28,7 +31,8 @@ def workplace(scenes, geotiff, tmp_path):
     shutil.copytree(tmp_path / "scenes/river", tmp_path / "new_images")
     image = cv2.imread(str(next(scenes.glob("water/*"))))
     cv2.imwrite(str(tmp_path / "image.jpg"), image)
-    geotiff(tmp_path / "region.tif", np.tile(image[..., ::-1], (16, 16, 1)))
+    fine = rasterio.Affine(0.5, 0, 500_000, 0, -0.5, 4_000_000)
+    geotiff(tmp_path / "region.tif", np.tile(image[..., ::-1], (16, 16, 1)), transform=fine)
     (tmp_path / "saved_models").symlink_to(ROOT / "saved_models")
     return tmp_path
 
@@ -59,8 +63,8 @@ def test_the_readme_leads_from_a_folder_of_scenes_to_a_served_model(workplace, s
     fetch("adaptive")
     port, printed = None, []
     for kind, text in examples():
-        if "pip install" in text or "saved_models/" in text:
-            continue  # The demo and the ready model have tests of their own.
+        if "pip install" in text or "saved_models/" in text or "--imagery" in text:
+            continue  # These have tests of their own.
         if text.startswith("docker run"):
             configs = re.findall(r"_file=/models/(\S+)", text)
             assert [(workplace / "serving" / one).is_file() for one in configs] == [True, True]
@@ -73,3 +77,20 @@ def test_the_readme_leads_from_a_folder_of_scenes_to_a_served_model(workplace, s
     assert (workplace / "labels.csv").read_text().count(",river,") >= 10
     assert json.loads(requests.splitlines()[-1])["predictions"][0]["label"] == "water"
     assert requests.count(",river,") == python.count("'river'") >= 10
+
+
+@pytest.mark.slow
+def test_the_tutorial_leads_from_real_polygons_to_a_map(real_data, fetch, tmp_path):
+    fetch("adaptive")
+    (tmp_path / "sentinel").symlink_to(real_data / "brandenburg")
+    (tmp_path / "landuse.gpkg").symlink_to(real_data / "brandenburg/landuse.gpkg")
+    district = shapely.to_wkb([shapely.box(334_000, 5_815_000, 337_000, 5_817_000)])
+    pyogrio.raw.write(
+        tmp_path / "district.geojson", district, [], [], crs="EPSG:32633", geometry_type="Polygon"
+    )
+    (text,) = [text for _, text in examples("docs/ground.md")]
+    printed = run("sh", text.replace("--out runs/land", "--out runs/land --effort quick"), tmp_path)
+    assert float(re.search(r"Accuracy ([\d.]+)%", printed)[1]) > 50
+    areas = (tmp_path / "land.areas.csv").read_text().splitlines()[1:]
+    assert sum(float(row.split(",")[-1]) for row in areas) == pytest.approx(6, rel=0.02)
+    assert (tmp_path / "land.html").is_file()

@@ -66,3 +66,14 @@ def test_training_starts_from_it_and_keeps_its_split(answers):
 def test_a_study_log_gives_its_old_scores(answers):
     found = sceneadapt.score_complexity("scenes", logs="study/logs", progress=False).classes
     assert found == {name: pytest.approx(one) for name, one in answers["study"].items()}
+
+
+def test_an_unfinished_run_of_the_three_exit_default_model_starts_again(answers):
+    identity = json.loads(Path("run/run.json").read_text())
+    identity["settings"]["model"] = "adaptive"
+    Path("stopped/checkpoints").mkdir(parents=True)
+    Path("stopped/checkpoints/run.json").write_text(json.dumps(identity))
+    found = sceneadapt.train(
+        "scenes", "stopped", model="single-tiny", effort="quick", progress=False
+    )
+    assert found.spec.name == "single-tiny"

@@ -44,3 +44,8 @@ def migrate_identity(identity: dict[str, Any]) -> dict[str, Any]:
         return identity
     settings = {"nodata": None, "ground_metres": None} | identity["settings"]
     return identity | {"format_version": FORMAT_VERSION, "settings": settings}
+
+
+def has_outdated_checkpoints(identity: dict[str, Any]) -> bool:
+    """Return whether an unfinished run's `run.json` is of a network that is no longer trained."""
+    return bool(identity["format_version"] == 1 and identity["settings"]["model"] == "adaptive")

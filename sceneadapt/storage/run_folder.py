@@ -9,7 +9,7 @@ import itertools
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sceneadapt import progress
@@ -17,7 +17,7 @@ from sceneadapt.errors import ModelError, NoRoomError, OutputError, warn
 from sceneadapt.frameworks import NO_ROOM
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.identity import Identity
-from sceneadapt.storage.migrations import migrate_identity
+from sceneadapt.storage.migrations import has_outdated_checkpoints, migrate_identity
 from sceneadapt.storage.model_folder import CARD, MODEL_IN_RUN
 from sceneadapt.storage.outputs import flush_to_disk, require_writable, write_csv
 
@@ -78,6 +78,14 @@ class RunFolder:
     def _begun(self) -> bool:
         return (self.checkpoints / IDENTITY).is_file()
 
+    @property
+    def _resumable(self) -> bool:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            return not has_outdated_checkpoints(
+                json.loads((self.checkpoints / IDENTITY).read_bytes())
+            )
+        return self._begun
+
     def require_free(self, may_be_finished: bool) -> None:
         """Refuse a folder that holds anything but a run."""
         require_writable(self.out)
@@ -124,7 +132,7 @@ class RunFolder:
     @contextmanager
     def begun(self, identity: Identity, overwrite: bool) -> Iterator[None]:
         """Take up this run where it stopped, or start it, with an empty `draft`."""
-        if self._begun and self._same(identity, self.checkpoints, "an unfinished", overwrite):
+        if self._resumable and self._same(identity, self.checkpoints, "an unfinished", overwrite):
             progress.remark(f"Resuming the run in {self.out}")
         else:
             self._discard()
