@@ -91,14 +91,14 @@ def _deciding(recipe: Recipe) -> dict[str, Any]:
     return settings | {"weights": recipe.weights and checksum(Path(recipe.weights))}
 
 
-def make_job(data: Labelled, wanted: Recipe, options: Mapping[str, Any]) -> Job:
-    """Check and split the data, and fill in every default. `options` are those of `train`."""
+def make_job(data: Labelled, labelling: Mapping[str, Any], wanted: Recipe, device: str) -> Job:
+    """Check and split the data, and fill in every default. `labelling` is for `list_labelled`."""
     init = open_folder(wanted.init) if wanted.init else None
     init_spec = init.card.spec if init else None
     if init and not wanted.weights:
         wanted = wanted.filled(pretrained=bool(init.card.provenance.get("pretrained")))
     wanted = settle_model(wanted, init_spec)
-    on_ground = {**options, "tile": wanted.tile, "any_scale": True}
+    on_ground = {**labelling, "tile": wanted.tile, "any_scale": True}
     known_ground = init_spec and init_spec.input.ground_metres and init_spec.input.centred
     scenes = list_labelled(data, on_ground, init_spec.input if init_spec and known_ground else None)
     if scenes[0].window:
@@ -124,7 +124,7 @@ def make_job(data: Labelled, wanted: Recipe, options: Mapping[str, Any]) -> Job:
     if wanted.router and not groups:
         from sceneadapt.complexity.automatic import score_automatically
 
-        complexity = score_automatically(train, input_spec, None, options.get("device", "cpu"))
+        complexity = score_automatically(train, input_spec, None, device)
         groups = complexity.groups
     plan = make_plan(wanted, prepared.classes, input_spec, len(train), groups, init_spec)
     if wanted.keep_heads and init_spec and init_spec.classes != prepared.classes:

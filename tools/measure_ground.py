@@ -86,7 +86,13 @@ def mosaic(data: Path, work: Path) -> None:
     print(f"mosaic: files {files:.2%}, by polygons {shapes.accuracy:.2%} of {shapes.images}")
     for stride in (256, None):
         made = sceneadapt.map_scene(
-            model, raster, work / "map.tif", tile=256, stride=stride, overwrite=True, progress=False
+            model,
+            raster,
+            work / "map.tif",
+            tile="77m" if stride is None else 256,
+            stride=stride,
+            overwrite=True,
+            progress=False,
         )
         with rasterio.open(work / "map.tif") as cells:
             step = 256 // made.stride

@@ -144,6 +144,7 @@ def adopt(
     out: PathLike,
     *,
     seed: int = 0,
+    bands: Sequence[int] | None = None,
     overwrite: bool = False,
     progress: bool = True,
 ) -> Classifier:
@@ -157,6 +158,7 @@ def adopt(
         data: What `dataset` was given.
         out: The run folder to make.
         seed: What `dataset` was given, so that the splits are the same.
+        bands: Likewise. The images must have 8 bits a band.
         overwrite: Replace another run in `out`.
         progress: Show bars on standard error.
 
@@ -182,7 +184,7 @@ def adopt(
     with tempfile.TemporaryDirectory() as scratch:
         write_weights(start := Path(scratch), model.layers)
         finish_folder(start, Card(spec=spec), record_splits([], False, None))
-        only_calibrate = {"effort": "quick", "keep_heads": True, "folds": 1}
+        only_calibrate = {"effort": "quick", "keep_heads": True, "folds": 1, "bands": bands}
         return train(
             data,
             out,

@@ -152,14 +152,25 @@ def compare(
     """
     options, reading = dict(locals()), Reading.of(locals())
     classifiers = [as_classifier(model, options) for model in (first, second)]
+    grounds = [round(one.spec.input.ground_metres or 0) for one in classifiers]
+    if imagery and not tile and grounds[0] != grounds[1]:
+        raise SettingError(
+            "These models learned from tiles of different sizes, so they have no scenes in common. "
+            "Evaluate each, or give --tile to run both at one size."
+        )
     with bars.showing(progress):
         scenes = list_labelled(data, options, classifiers[0].spec.input)
         for classifier in classifiers:
             scenes, others = set_others_apart(scenes, classifier)
             if others:
                 warn(f"Leaving out {listed(class_names(others))}, which {classifier.name} lacks.")
-            scenes, name, _ = choose_scenes(
+            scenes, name, left_out = choose_scenes(
                 scenes, split, classifier.folder.split_record(), reading.nodata
+            )
+        if left_out:
+            warn(
+                f"Leaving out {left_out:,} test images of the first model that the second learned "
+                "from. To keep a run's split, give its split.csv as the next run's DATA."
             )
         scores = [score(classifier, scenes, reading, name) for classifier in classifiers]
         if scores[0].images != scores[1].images:  # They differ in what counts as no data.

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from sceneadapt import progress as bars
 from sceneadapt.data.rasters import open_raster
-from sceneadapt.errors import OutputError, SettingError, warn
+from sceneadapt.data.scenes import class_names
+from sceneadapt.errors import OutputError, SettingError, listed, warn
 from sceneadapt.evaluation.scoring import choose_scenes, set_others_apart
 from sceneadapt.inference.classifier import Model, as_classifier
 from sceneadapt.spec.arguments import checked
@@ -50,7 +51,8 @@ def map_scene(
         raster: A raster, or files and folders of adjoining rasters or of a file a band.
         out: The `.tif` to write. The other files take its name.
         tile: A tile's side in pixels, or in metres as `"77m"`. None matches the training images.
-        stride: A cell's side. None takes the tile's, or down to a quarter of it for a small map.
+        stride: A cell's side. None takes a `tile` that is given in pixels. Otherwise a small map
+            gets cells down to a quarter of its tile.
         aoi: A vector file. Only cells whose centres lie in its polygons are mapped.
         labels: Test labels on the ground, from which to correct the areas for the model's errors.
         label_column: Their column of classes, unless only one could be meant.
@@ -68,7 +70,7 @@ def map_scene(
     from sceneadapt.geo.grid import choose_grid, choose_tile
     from sceneadapt.geo.imagery import open_imagery
     from sceneadapt.geo.labels import list_windows
-    from sceneadapt.geo.legend import make_legend
+    from sceneadapt.geo.legend import UNKNOWN_NAME, make_legend
     from sceneadapt.geo.mapping import classify
     from sceneadapt.geo.polygons import write_patches
     from sceneadapt.geo.scene_map import SceneMap, write_map
@@ -101,6 +103,8 @@ def map_scene(
     with bars.showing(progress):
         region = read_region(aoi, imagery) if aoi else None
         size = choose_tile(imagery.reader, spec.input, tile, any_scale)
+        in_pixels = tile is not None and "m" not in str(tile).casefold()
+        stride = tile if stride is None and in_pixels else stride
         grid = choose_grid(imagery.reader, size, stride, region.bounds if region else None)
         facts = {"tile": grid.down.tile, "stride": grid.down.stride}
         if stride is None and (cost := round(grid.down.tile / grid.down.stride) ** 2) > 1:
@@ -111,7 +115,10 @@ def map_scene(
             tests, *_ = choose_scenes(
                 tests, "test", classifier.folder.split_record(), reading.nodata
             )
-            tests, _ = set_others_apart(tests, classifier)
+            if lacking := class_names(set_others_apart(tests, classifier)[1]):
+                warn(
+                    f"The model lacks {listed(lacking)}. Their area is estimated as {UNKNOWN_NAME}."
+                )
 
         with scratch_beside(out) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}

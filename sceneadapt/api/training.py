@@ -110,10 +110,10 @@ def train(
     Example:
         >>> classifier = sceneadapt.train("scenes/", "runs/first", effort="quick")
     """
-    options = dict(locals())
     wanted = _read_recipe(
-        recipe, {k: one for k, one in options.items() if k in Recipe.model_fields}
+        recipe, {k: one for k, one in locals().items() if k in Recipe.model_fields}
     )
+    labelling = {"labels": labels, "imagery": imagery, "label_column": label_column}
     require_choice("device", device, DEVICES)
     if not all(hasattr(one, "on_epoch_end") for one in callbacks):
         raise SettingError("callbacks must be a list of `keras.callbacks.Callback`.")
@@ -121,13 +121,20 @@ def train(
     reuse |= (recovered := run.recover())
     run.require_free(overwrite or reuse)
     with bars.showing(progress):
-        job = make_job(data, wanted, options)  # Checks and splits the data, and fills in defaults.
+        job = make_job(
+            data, labelling, wanted, device
+        )  # Checks and splits the data, and fills in defaults.
         plan, scenes, identity = job.plan, job.data.scenes, job.identity()
         published, router_published, rival_published = map(
             job.pretrained_weights, (plan, plan.router, plan.rival)
         )
         if callbacks and not plan.tuned:
             warn("At --effort quick nothing is fine-tuned, so no callback is called.")
+        elif callbacks and job.data.folds > 1:
+            warn(
+                "With so few labels the model is cross-validated, and callbacks follow only the "
+                "first fold. To stop or save the final model with one, pass folds=1."
+            )
         with run.locked():
             run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
             # The recovered model may itself be what --init now names.
@@ -224,7 +231,8 @@ def plan_training(
         >>> sceneadapt.plan_training("scenes/", effort="best")["schedule"]["steps"]
     """
     with bars.showing(progress):
-        return make_job(data, _read_recipe(recipe, settings), locals()).describe()
+        labelling = {"labels": labels, "imagery": imagery, "label_column": label_column}
+        return make_job(data, labelling, _read_recipe(recipe, settings), "cpu").describe()
 
 
 def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:

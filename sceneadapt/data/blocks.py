@@ -59,8 +59,10 @@ def clear_overlaps(scenes: Sequence[Scene], movable: Sequence[bool]) -> list[Sce
     Chips that were cut with a sliding window overlap across the borders of blocks.
     """
     scenes = list(scenes)
-    for split, later in ((VALIDATION, (TEST,)), (TRAIN, (VALIDATION, TEST))):
-        others = [s for s in scenes if s.footprint and s.split in later]
+    pairs = [(VALIDATION, (TEST,)), (TRAIN, (VALIDATION, TEST))]
+    # Where the earlier split's scene cannot move, the later one's gives way.
+    for split, rivals in (*pairs, (VALIDATION, (TRAIN,)), (TEST, (TRAIN, VALIDATION))):
+        others = [s for s in scenes if s.footprint and s.split in rivals]
         own = [i for i, s in enumerate(scenes) if s.footprint and s.split == split and movable[i]]
         for i in compress(own, overlapping([scenes[i] for i in own], others)):
             scenes[i] = replace(scenes[i], split=BUFFER)
@@ -74,10 +76,7 @@ def overlapping(scenes: Sequence[Scene], others: Sequence[Scene]) -> list[bool]:
     if not scenes or not others:
         return [False] * len(scenes)
     if scenes[0].window:  # They are all of one size, in one raster, so this is exact.
-        own, theirs = (
-            [(w.row / w.height, w.column / w.width) for s in some if (w := s.window)]
-            for some in (scenes, others)
-        )
+        own, theirs = ([s.window.in_tiles for s in one if s.window] for one in (scenes, others))
         return (KDTree(theirs).query(own, p=np.inf)[0] < 1 - 1e-9).tolist()
     prints = [s.footprint for s in scenes if s.footprint]
     known = list({s.footprint for s in others if s.footprint})

@@ -82,14 +82,21 @@ def recorded_splits(scenes: Sequence[Scene], record: SplitRecord) -> list[str]:
     digests = np.array([scene.digest for scene in scenes], np.uint64)
     prints = stacked([scene.fingerprint for scene in scenes])
     splits = np.full(len(scenes), "", object)
-    placed = {i: s.footprint for i, s in enumerate(scenes) if s.window and s.footprint}
-    if placed and len(ground := record[GROUND]):
-        from scipy.spatial import KDTree
-
-        distances, nearest = KDTree(ground[:, :3]).query([one.centre for one in placed.values()])
-        reach = 0.95 * (ground[nearest, 3] + [one.side for one in placed.values()]) / 2
-        splits[np.array(list(placed))[distances < reach]] = BUFFER
     for split in reversed(_MOST_LEARNED_FIRST):
+        if split == BUFFER:
+            splits[_on_ground(scenes, record[GROUND])] = split
         splits[np.isin(digests, record[split])] = split
         splits[find_copies(prints, record[fingerprints_of(split)])[:, 0]] = split
     return splits.tolist()
+
+
+def _on_ground(scenes: Sequence[Scene], ground: np.ndarray) -> np.ndarray:
+    """Return the rows of the windows whose centres lie within a side of a recorded one's."""
+    placed = {i: s.footprint for i, s in enumerate(scenes) if s.window and s.footprint}
+    if not placed or not len(ground):
+        return np.zeros(0, int)
+    from scipy.spatial import KDTree
+
+    distances, nearest = KDTree(ground[:, :3]).query([one.centre for one in placed.values()])
+    reach = 0.95 * (ground[nearest, 3] + [one.side for one in placed.values()]) / 2
+    return np.array(list(placed))[distances < reach]

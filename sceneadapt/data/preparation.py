@@ -69,7 +69,10 @@ def prepare(
     before = recorded_splits(found.scenes, earlier) if earlier else None
     scenes = complete_splits(found.scenes, copies, recipe.split, recipe.seed, before)
     labelled = [i for i, scene in enumerate(scenes) if scene.split in (TRAIN, VALIDATION)]
-    count = choose_folds(recipe, len(labelled))
+    # A model that was itself cross-validated leaves only the new labels to calibrate on.
+    all_learned = earlier and before and not len(earlier[VALIDATION])
+    known = sum(before[i] == TRAIN for i in labelled) if before and all_learned else 0
+    count = choose_folds(recipe, len(labelled) - known)
     folds = [0 if scenes[i].split == VALIDATION else NO_FOLD for i in labelled]
     if count > 1:
         pooled, pooled_copies = [scenes[i] for i in labelled], [copies[i] for i in labelled]

@@ -125,7 +125,8 @@ def _units(
         for i, scene in enumerate(scenes):
             # Every area may have a blank tile, and those must not tie all the areas into one.
             tied = not (scene.blank and (scene.group or i in blocks))
-            for key in (copies[i] if tied else None, scene.group or blocks.get(i)):
+            shape = None if scene.shape is None else ("shape", scene.shape)
+            for key in (copies[i] if tied else None, scene.group or blocks.get(i), shape):
                 if key is not None:
                     yield i, first.setdefault(key, i)
 

@@ -54,6 +54,11 @@ class Window:
         """A key that keeps windows of one stored block together. Decoding one may take seconds."""
         return self.row // _BLOCK, self.column // _BLOCK, self.row, self.column
 
+    @property
+    def in_tiles(self) -> tuple[float, float]:
+        """Its corner, counted in windows of its own size."""
+        return self.row / self.height, self.column / self.width
+
     def read(self) -> Decoded:
         """Return its pixels, with their place."""
         decoded = self.imagery.read(

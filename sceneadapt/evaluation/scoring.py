@@ -49,16 +49,13 @@ def choose_scenes(
         raise DataError(
             f"This data has no test split, only {listed(sorted(given))}. Choose one with --split."
         )
-    if name == VALIDATION and not len(seen[VALIDATION]):
-        raise DataError(
-            "This model was cross-validated and then learned from its validation split too. Its "
-            "run's report.html has the cross-validated scores. Use the test split here."
-        )
-    if name == ALL or name in given - {TEST}:
+    # A cross-validated model has learned from its validation split too.
+    unseen = name == TEST or (name == VALIDATION and not len(seen[VALIDATION]))
+    if name == ALL or (name in given and not unseen):
         return list(scenes), name, 0  # Nothing is left out, so no image need be decoded twice.
     scenes = survey(scenes, nodata).require_readable().scenes
     before = list(zip(scenes, recorded_splits(scenes, seen), strict=True))
-    if name == TEST:
+    if name == TEST or name in given:
         # A new tile of a scene that the model learned from is no fair test either.
         spoiled = {s.group for s, was in before if was in (TRAIN, VALIDATION) and not s.blank} - {
             ""
@@ -66,12 +63,17 @@ def choose_scenes(
         chosen = [s for s, was in before if was in ("", TEST) and s.group not in spoiled]
     else:
         chosen = [scene for scene, was in before if was == name]
+    if not chosen and unseen and name == VALIDATION:
+        raise DataError(
+            "This model was cross-validated and then learned from its validation split too. Its "
+            "run's report.html has the cross-validated scores. Use the test split here."
+        )
     if not chosen:
         raise DataError(
             f"None of these images can serve as this model's {name} split. Give images that it "
             "has not learned from, or pass --split all to score every image regardless."
         )
-    return chosen, name, len(scenes) - len(chosen) if name == TEST else 0
+    return chosen, name, len(scenes) - len(chosen) if unseen else 0
 
 
 def set_others_apart(

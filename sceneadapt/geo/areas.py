@@ -10,7 +10,7 @@ from sceneadapt.errors import DataError
 from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.legend import Legend
 from sceneadapt.task.metrics import Z_95
-from sceneadapt.task.targets import class_indices
+from sceneadapt.task.targets import class_key
 
 AREA_COLUMNS = ("value", "class", "cells", "share", "square_kilometres")
 AreaRow = tuple[int, str, int, float, float | None]
@@ -29,13 +29,17 @@ class Estimate(NamedTuple):
 def estimate_areas(
     band: np.ndarray, grid: Grid, legend: Legend, areas: Sequence[AreaRow], scenes: Sequence[Scene]
 ) -> list[Estimate]:
-    """Compare a map's class band with the labels at the centres of test scenes."""
+    """Compare a map's class band with the labels at the centres of test scenes.
+
+    Labels of classes that the model lacks give the true area of the legend's last entry, unknown.
+    """
     (down, across), count = grid, len(legend.names)
-    confusion, mapped = np.zeros((count + 1, count - 1)), np.zeros(count)
+    confusion, mapped = np.zeros((count + 1, count)), np.zeros(count)
     for value, *_, area in areas:
         mapped[legend.places(value)] = area
-    for scene, truth in zip(scenes, class_indices(scenes, legend.names[:-1]), strict=True):
-        window = scene.window
+    places = {class_key(name): place for place, name in enumerate(legend.names)}
+    for scene in scenes:
+        window, truth = scene.window, places.get(class_key(scene.label), -1)
         assert window
         row = (window.row + window.height // 2 - down.first) // down.stride
         column = (window.column + window.width // 2 - across.first) // across.stride
@@ -44,8 +48,9 @@ def estimate_areas(
     if not confusion[:-1].any():
         raise DataError("No test label lies on a mapped cell. Leave out --labels, or give others.")
     columns = confusion[:-1].sum(axis=0).astype(int), *corrected(mapped, confusion[:-1])
-    rows = zip(legend.names[:-1], *(one.tolist() for one in columns), strict=True)
-    return sorted((Estimate(*row) for row in rows), key=lambda one: -one.estimate)
+    rows = zip(legend.names, *(one.tolist() for one in columns), strict=True)
+    *found, other = (Estimate(*row) for row in rows)
+    return sorted(found + [other] * bool(other.estimate), key=lambda one: -one.estimate)
 
 
 def corrected(mapped: np.ndarray, confusion: np.ndarray) -> tuple[np.ndarray, ...]:

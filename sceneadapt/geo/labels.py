@@ -71,7 +71,9 @@ def list_windows(
     size = choose_tile(imagery.reader, model or InputSpec(), tile, any_scale)
     raster = imagery.reader.raster
     height, width = min(size[0], raster.height), min(size[1], raster.width)
-    splits = _splits(shapes, path)
+    splits, origins = _splits(shapes, path), shapes.numbers.tolist()
+    if any(splits) and all(map(str.isdecimal, shapes.columns.get("shape", [""]))):
+        origins = list(map(int, shapes.columns["shape"]))  # These are the tiles of a run's split.
     corners: dict[tuple[int, int], list[int]] = defaultdict(list)
     for i, centres in _without_swamping(_centres(geometries, height, width), names).items():
         for x, y in centres.tolist():  # At an edge the tile moves inwards, as a map's does.
@@ -87,7 +89,7 @@ def list_windows(
             Window(imagery, row, left, height, width),
         )
         name = f"{os.path.basename(path)}#{number}@{row},{left}"
-        scenes.append(Scene(name, names[i], splits[i], window=window, shape=number))
+        scenes.append(Scene(name, names[i], splits[i], window=window, shape=origins[i]))
     _name_shapes(path, "give one tile different classes, so it is left out", shapes, clashing)
     hidden = geometries.keys() - {i for owners in corners.values() for i in owners}
     _name_shapes(path, "lie wholly under smaller ones", shapes, hidden)
@@ -219,6 +221,6 @@ def _without_swamping(
         totals[usual[names[i]]] += len(own)
     for i, own in found.items():
         rest = totals[usual[names[i]]] - len(own)
-        most = max(_FAIR_SCENES, rest) if rest else MOST_SCENES
+        most = min(max(_FAIR_SCENES, rest or MOST_SCENES), MOST_SCENES)
         found[i] = own[np.linspace(0, len(own), min(most, len(own)), endpoint=False).astype(int)]
     return found

@@ -11,6 +11,7 @@ from sceneadapt.data.scenes import LEAVE_OUT, Scene
 from sceneadapt.data.sources import list_scenes, tidied
 from sceneadapt.errors import DataError, SettingError
 from sceneadapt.spec.inputs import InputSpec, PathLike
+from sceneadapt.task.targets import class_key
 
 # A folder, a table or a file of shapes; several of those; or, with `labels`, images.
 Labelled: TypeAlias = Any
@@ -75,9 +76,25 @@ def _corrected(parts: Sequence[Sequence[Scene]]) -> list[Scene]:
         scenes = [
             replace(s, label=labels.get(k, s.label)) for s, k in zip(scenes, known, strict=True)
         ]
-        new = labels.keys() - known
-        scenes += [scene for scene in part if key(scene) in new]
+        fresh = labels.keys() - known
+        new = [scene for scene in part if key(scene) in fresh]
+        scenes = [*_not_redrawn(scenes, new), *new]
     return scenes
+
+
+def _not_redrawn(earlier: Sequence[Scene], later: Sequence[Scene]) -> Sequence[Scene]:
+    """Return the earlier scenes, but for windows centred in a later one of another class."""
+    if not (earlier and later and later[0].window):
+        return earlier
+    from scipy.spatial import KDTree
+
+    old, new = ([s.window.in_tiles for s in some if s.window] for some in (earlier, later))
+    distances, nearest = KDTree(new).query(old, p=float("inf"))
+    return [
+        scene
+        for scene, distance, i in zip(earlier, distances, nearest, strict=True)
+        if distance > 0.5 or class_key(scene.label) == class_key(later[i].label)
+    ]
 
 
 def _with_labels(scenes: Sequence[Scene], labels: Sequence[object]) -> list[Scene]:

@@ -1,8 +1,11 @@
 """Reading shapes in any format and CRS that OGR knows, as shapes in some imagery's pixels."""
 
+import math
 import os
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +16,15 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from sceneadapt.data.folders import suffix_of
 from sceneadapt.data.ground import Place
+from sceneadapt.data.tables import NoHeaderError, Row, read_table
 from sceneadapt.data.windows import Imagery
 from sceneadapt.errors import DataError, listed, warn
 from sceneadapt.spec.inputs import PathLike
-from sceneadapt.storage.outputs import unmarked
 
 MAX_SHAPES = 2_000_000
 _LAYER = "|layername="  # As QGIS writes the source of one layer.
-_TABLE_OPTIONS = {
-    "X_POSSIBLE_NAMES": "x,lon,long,lng,longitude,easting",
-    "Y_POSSIBLE_NAMES": "y,lat,latitude,northing",
-}
+_DEGREES = ("longitude", "lon", "long", "lng")
+_ALIASES = {"x": (*_DEGREES, "easting"), "y": ("latitude", "lat", "northing"), "wkt": ("geometry",)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
     path, _, layer = os.fspath(source).partition(_LAYER)
     if not os.path.exists(path):
         raise DataError(f"{path} does not exist. Check the path.")
-    options = _TABLE_OPTIONS if suffix_of(path) in (".csv", ".tsv") else {}
+    if suffix_of(path) in (".csv", ".tsv"):
+        return _read_table(Path(path), imagery)
     try:
         with warnings.catch_warnings(action="ignore"):  # OGR's remarks are of no use to the user.
             layers = [name for name, kind in pyogrio.list_layers(os.path.abspath(path)) if kind]
@@ -66,31 +68,50 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
                 force_2d=True,
                 return_fids=True,
                 max_features=MAX_SHAPES + 1,
-                **options,
             )
     except (DataSourceError, DataLayerError, UnicodeError) as error:
         raise DataError(
             f"{path} cannot be read as polygons or points: {str(error).partition(';')[0]}"
         ) from error
     if encoded is None or not 0 < len(encoded) <= MAX_SHAPES:
-        raise DataError(
-            f"{path} must hold from 1 to {MAX_SHAPES:,} polygons or points. A table needs a header "
-            "on its first line, with the columns longitude,latitude or WKT."
-        )
+        raise DataError(f"{path} must hold from 1 to {MAX_SHAPES:,} polygons or points.")
     geometries = shapely.from_wkb(encoded, on_invalid="ignore")
     columns = {
         name: list(map(_text, one)) for name, one in zip(meta["fields"], fields, strict=True)
     }
-    crs = meta["crs"] or (
-        "EPSG:4326" if {"longitude", "lon"} & {*map(str.casefold, columns)} else None
-    )
-    return Shapes(numbers, in_pixels(geometries, crs, imagery, path), columns)
+    return Shapes(numbers, in_pixels(geometries, meta["crs"], imagery, path), columns)
+
+
+def _read_table(path: Path, imagery: Imagery) -> Shapes:
+    """Read points from two columns, or shapes from a column of WKT. Lines stand in for ids."""
+    try:
+        rows = read_table(path, ("x", "y"), aliases=_ALIASES)
+        geometries = shapely.points(
+            [(_coordinate(row, "x"), _coordinate(row, "y")) for row in rows]
+        )
+        crs = "EPSG:4326" if rows[0].header.heading("x") in _DEGREES else None
+    except NoHeaderError:
+        try:
+            rows, crs = read_table(path, ("wkt",), aliases=_ALIASES), None
+        except NoHeaderError:
+            raise DataError(f"{path} needs the columns longitude,latitude or x,y or WKT.") from None
+        geometries = shapely.force_2d(shapely.from_wkt([row["wkt"] for row in rows], "ignore"))
+    columns = {name: [row.other(name) for row in rows] for name in rows[0].header.others}
+    lines = np.array([row.line for row in rows])
+    return Shapes(lines, in_pixels(geometries, crs, imagery, str(path)), columns)
+
+
+def _coordinate(row: Row, column: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(value := float(row[column].replace(",", ".").replace("\u2212", "-"))):
+            return value
+    raise row.error(f"{row[column]!r} is no coordinate. Give a plain number, such as -78.7.")
 
 
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):  # Whole numbers come as these if any is missing.
         return "" if np.isnan(value) else f"{value:.15g}"
-    return "" if value is None else unmarked(str(value).strip())
+    return "" if value is None else str(value).strip()
 
 
 def in_pixels(geometries: np.ndarray, crs: str | None, imagery: Imagery, name: str) -> np.ndarray:

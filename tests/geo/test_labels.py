@@ -10,8 +10,12 @@ import shapely
 from shapely import box
 
 import sceneadapt
+from sceneadapt.data.blocks import overlapping
+from sceneadapt.data.copies import record_splits
+from sceneadapt.data.preparation import prepare
 from sceneadapt.errors import DataError, SceneAdaptWarning, SettingError
 from sceneadapt.geo.sources import list_labelled
+from sceneadapt.spec.recipe import Recipe
 
 
 @pytest.fixture
@@ -81,7 +85,7 @@ def test_a_label_raster_and_a_table_of_points_give_the_scenes_of_shapes(geotiff,
         corners(listed(geotiff(tmp_path / "l.tif", classes, transform=coarse), ground)) == expected
     )
     rows = [f"{500_020 + 2 * x};{3_999_980 - 2 * y};{name}" for name, x, y in expected]
-    (tmp_path / "points.csv").write_text("\n".join(["X;Y;Class", *rows]))
+    (tmp_path / "points.csv").write_text("\n".join(["Survey of 2020", "X;Y;Class", *rows]))
     assert corners(listed(tmp_path / "points.csv", ground)) == expected
 
 
@@ -118,3 +122,26 @@ def test_real_band_files_and_polygons_need_no_preparation(real_data, tmp_path):
     found = sceneadapt.describe_data(folder / "landuse.gpkg", imagery=folder, **options)
     assert (len(found.classes), list(found.bands)) == (8, ["13 x uint16"])
     assert cv2.imread(str(tmp_path / "a.png")).std() > 50
+
+
+def test_a_later_file_corrects_the_ground_that_it_redraws(shapes, ground):
+    first = shapes("a.gpkg", [box(100, 100, 160, 120), box(200, 200, 220, 220)], label=["a", "a"])
+    later = shapes("b.gpkg", [box(122, 102, 162, 122)], label=["b"])
+    assert corners(listed([first, later], ground)) == [
+        *(("a", 100, 100), ("a", 200, 200), ("b", 122, 102), ("b", 142, 102))
+    ]
+
+
+def test_added_points_never_test_a_model_on_ground_that_it_started_from(shapes, ground):
+    places = np.random.default_rng(0).uniform(20, (580, 380), (400, 2))
+    labels = {"label": ["a", "b"] * 200}
+    first = prepare(
+        listed(shapes("a.gpkg", shapely.points(places[:300]), label=labels["label"][:300]), ground),
+        Recipe(),
+    )
+    record = record_splits(first.scenes, False, None)
+    second = prepare(
+        listed(shapes("b.gpkg", shapely.points(places), **labels), ground), Recipe(), record
+    )
+    assert len(second.split("test")) > len(first.split("test"))
+    assert not any(overlapping(second.split("test"), second.learned + first.learned))
