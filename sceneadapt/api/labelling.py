@@ -121,7 +121,7 @@ def suggest(
         images: Files and folders of unlabelled scenes, or imagery as `map_scene` takes it.
         out: A new folder, for `suggested.csv`, `index.html` and, of imagery, `suggested.gpkg`.
         count: How many to choose.
-        like: An image. Those most like it are chosen instead.
+        like: An image, or a tile as the page names it. Those most like it are chosen instead.
         tile: As for `map_scene`. With it, `images` is imagery however small it is.
 
     `Classifier.stream` describes the other options.
@@ -135,9 +135,13 @@ def suggest(
         raise SettingError(f"--count is {count}. Give from 1 to {MOST_CARDS:,}.")
     require_empty(Path(out))
     classifier, reading = as_classifier(model, locals()), Reading.of(locals())
-    example = classifier.embed(like, **reading.model_dump()).sum(axis=0) if like else None
     with bars.showing(progress):
-        scenes = _unlabelled(classifier, images, tile, reading)
+        pool = _list_pool(classifier, images, tile, reading)
+        example = None
+        if like:
+            named = next((scene for scene in pool if scene.window and scene.path == like), like)
+            example = classifier.embed(named, **reading.model_dump()).sum(axis=0)
+        scenes = _unlabelled(classifier, pool, reading)
         parts, halves = [], []
         with bars.bar("Reading features", len(scenes)) as advance:
             for part, some in classifier.embedded(scenes, reading):
@@ -160,10 +164,10 @@ def suggest(
     return found
 
 
-def _unlabelled(
+def _list_pool(
     classifier: Classifier, images: Rasters, tile: int | str | None, reading: Reading
-) -> list[Scene]:
-    """Return one of each set of copies in a pool, but for those that the model's run has met."""
+) -> Sequence[Scene]:
+    """Return the images, or their tiles if they are imagery."""
     from sceneadapt.geo.imagery import open_imagery
     from sceneadapt.geo.pool import is_large_raster, list_tiles
 
@@ -171,9 +175,12 @@ def _unlabelled(
     with warnings.catch_warnings(action="ignore"):
         first = list(list_images(images))[:1]
     if tile or (first and is_large_raster(first[0], input_spec)):
-        pool = list_tiles(open_imagery(images), input_spec, tile, reading.any_scale)
-    else:
-        pool = list(list_images(images))
+        return list_tiles(open_imagery(images), input_spec, tile, reading.any_scale)
+    return list(list_images(images))
+
+
+def _unlabelled(classifier: Classifier, pool: Sequence[Scene], reading: Reading) -> list[Scene]:
+    """Return one of each set of copies in a pool, but for those that the model's run has met."""
     found = survey(pool, reading.nodata)
     if found.scenes and found.problems:
         warn(f"Passing over {len(found.problems):,} files, such as this: {found.problems[0]}")
@@ -182,6 +189,8 @@ def _unlabelled(
     numbers = number_copies(scenes)
     if not (new := {n: s for n, s, split in zip(numbers, scenes, met, strict=True) if not split}):
         raise DataError("The model's run has a label for each of these images already.")
+    if passed := len(scenes) - len(new):
+        bars.remark(f"Passing over {passed:,} images that are copies, or are in the model's run")
     return list(new.values())
 
 

@@ -67,7 +67,16 @@ def prepare(
         )
     copies = number_copies(found.scenes)
     before = recorded_splits(found.scenes, earlier) if earlier else None
-    scenes = complete_splits(found.scenes, copies, recipe.split, recipe.seed, before)
+    scenes = list(found.scenes)
+    # The first source is split alone, so that adding labels moves none of its test images.
+    for rows in dict.fromkeys(
+        tuple(i for i, s in enumerate(scenes) if added or not s.added) for added in (False, True)
+    ):
+        some, numbers = [scenes[i] for i in rows], [copies[i] for i in rows]
+        earlier_splits = before and [before[i] for i in rows]
+        dealt = complete_splits(some, numbers, recipe.split, recipe.seed, earlier_splits)
+        for i, scene in zip(rows, dealt, strict=True):
+            scenes[i] = scene
     labelled = [i for i, scene in enumerate(scenes) if scene.split in (TRAIN, VALIDATION)]
     # A model that was itself cross-validated leaves only the new labels to calibrate on.
     all_learned = earlier and before and not len(earlier[VALIDATION])

@@ -41,6 +41,7 @@ class Scene:
         blank: Whether all of its pixels are the same.
         fold: The fold in which training holds it out to calibrate on, or `NO_FOLD`.
         band_files: The file of each band, in order, if it is stored that way.
+        added: Whether a later source added it. It is then learned from, and never tested on.
         window: Where it lies in some imagery, if it is part of that.
         shape: For a window, the number of the shape that labels it.
         content: An array, an encoded image or a decoded one, to be read in place of a file.
@@ -56,6 +57,7 @@ class Scene:
     blank: bool = False
     fold: int = NO_FOLD
     band_files: tuple[str, ...] = ()
+    added: bool = False
     window: Window | None = None
     shape: int | None = None
     content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)

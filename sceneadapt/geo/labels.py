@@ -4,7 +4,6 @@ A point gives the tile around it. A polygon gives a lattice of adjoining tiles w
 it, or else one at its innermost point. Where polygons overlap, the smaller one counts.
 """
 
-import itertools
 import math
 import os
 from collections import Counter, defaultdict
@@ -61,7 +60,7 @@ def list_windows(
         any_column and heading_key(column or "") not in map(heading_key, shapes.columns)
     ):
         column = None
-    if not len((shapes := _confirmed(shapes, path)).numbers):
+    if not len((shapes := _confirmed(shapes, path).in_parts()).numbers):
         return []
     names = shapes.columns[_label_column(shapes.columns, column, path)]
     geometries = _usable(shapes, names, imagery, path)
@@ -70,8 +69,10 @@ def list_windows(
         tile = int(np.clip(round(np.median(sides)), *_TILES))
     size = choose_tile(imagery.reader, model or InputSpec(), tile, any_scale)
     raster = imagery.reader.raster
-    height, width = min(size[0], raster.height), min(size[1], raster.width)
-    splits, origins = _splits(shapes, path), shapes.numbers.tolist()
+    height, width = size
+    if height > raster.height or width > raster.width:
+        raise SettingError(f"A tile of {height} px is larger than {imagery.name}. Lower --tile.")
+    splits, origins = _splits(shapes, path), list(range(len(names)))
     if any(splits) and all(map(str.isdecimal, shapes.columns.get("shape", [""]))):
         origins = list(map(int, shapes.columns["shape"]))  # These are the tiles of a run's split.
     corners: dict[tuple[int, int], list[int]] = defaultdict(list)
@@ -105,8 +106,7 @@ def _confirmed(shapes: Shapes, path: str) -> Shapes:
     if kept.all():
         return shapes
     warn_of_guesses(path, int((~kept).sum()))
-    columns = {name: list(itertools.compress(one, kept)) for name, one in shapes.columns.items()}
-    return Shapes(shapes.numbers[kept], shapes.geometries[kept], columns)
+    return shapes.take(np.flatnonzero(kept))
 
 
 def _label_column(columns: Mapping[str, Sequence[str]], wanted: str | None, path: str) -> str:
@@ -168,7 +168,7 @@ def _usable(
         if not (kept & ~rows).any():
             raise DataError(
                 f"All shapes of {path} {fault.partition(', and')[0]}. Check that they belong on "
-                f"{imagery.name}, and that both name the right CRS."
+                f"{imagery.name}, that both name the right CRS, and that x comes before y."
             )
         _name_shapes(path, fault, shapes, np.flatnonzero(kept & rows).tolist())
         kept &= ~rows
@@ -180,7 +180,7 @@ def _usable(
 
 def _name_shapes(path: str, fault: str, shapes: Shapes, rows: Collection[int]) -> None:
     if rows:
-        numbers = listed(map(str, shapes.numbers[sorted(rows)]))
+        numbers = listed(map(str, np.unique(shapes.numbers[list(rows)])))
         warn(f"{len(rows):,} shapes of {path} {fault}. Their ids are {numbers}.")
 
 

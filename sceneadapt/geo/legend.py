@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ImageColor
 
 from sceneadapt.data.tables import read_table
-from sceneadapt.errors import SettingError, listed
+from sceneadapt.errors import SettingError, listed, warn
 from sceneadapt.spec.inputs import PathLike
 from sceneadapt.task.targets import class_key
 
@@ -92,7 +92,7 @@ def _usual_colours(classes: Sequence[str]) -> Iterator[str]:
 def _read_colours(
     chosen: PathLike | Mapping[str, str] | None, classes: Sequence[str]
 ) -> dict[str, str]:
-    """Return `#rrggbb` by class key. Other classes are passed over, so one table serves all."""
+    """Return `#rrggbb` by class key."""
     if chosen is None:
         return {}
     if not isinstance(chosen, Mapping):
@@ -108,6 +108,9 @@ def _read_colours(
             raise SettingError(
                 f"The colour of {name} is {text!r}. Give one such as #2f6fd0 or navy."
             ) from None
-    if not colours.keys() & set(map(class_key, classes)):
+    known = set(map(class_key, classes))
+    if not colours.keys() & known:
         raise SettingError(f"--colours names none of the model's classes: {listed(classes, 30)}.")
+    if others := [name for name in chosen if class_key(name) not in known]:
+        warn(f"--colours names {listed(others)}, which the model has no class for.")
     return colours

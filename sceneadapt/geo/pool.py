@@ -12,7 +12,7 @@ from sceneadapt.geo.grid import Axis, choose_tile
 from sceneadapt.spec.inputs import InputSpec
 
 MOST_TILES = 50_000  # Of a larger raster, tiles are taken at even steps.
-_LARGE = 3  # A raster of this many scenes a side is no scene.
+_LARGE = 2  # A raster of this many scenes a side is no scene.
 
 
 def is_large_raster(scene: Scene, input_spec: InputSpec) -> bool:

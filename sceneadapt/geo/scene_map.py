@@ -57,7 +57,10 @@ class SceneMap:
         grid = f"Tiles of {self.tile} px every {self.stride} px"
         tables = [table(AREA_COLUMNS, self.areas)]
         if self.estimates:
-            title = "Square kilometres corrected for the model's errors, with 95% intervals:"
+            title = (
+                "Square kilometres corrected for the model's errors, with 95% intervals.\n"
+                "They hold only if the test labels are a random sample, as drawn polygons are not."
+            )
             tables.append(f"{title}\n{table(Estimate._fields, self.estimates)}")
         return "\n\n".join([*tables, f"{grid}. Wrote {written}"])
 

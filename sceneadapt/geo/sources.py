@@ -77,7 +77,7 @@ def _corrected(parts: Sequence[Sequence[Scene]]) -> list[Scene]:
             replace(s, label=labels.get(k, s.label)) for s, k in zip(scenes, known, strict=True)
         ]
         fresh = labels.keys() - known
-        new = [scene for scene in part if key(scene) in fresh]
+        new = [replace(scene, added=True) for scene in part if key(scene) in fresh]
         scenes = [*_not_redrawn(scenes, new), *new]
     return scenes
 

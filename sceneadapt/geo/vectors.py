@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +41,18 @@ class Shapes:
     geometries: np.ndarray
     columns: dict[str, list[str]]
 
+    def take(self, rows: np.ndarray) -> "Shapes":
+        """Return some of them."""
+        columns = {name: [one[row] for row in rows.tolist()] for name, one in self.columns.items()}
+        return Shapes(self.numbers[rows], self.geometries[rows], columns)
+
+    def in_parts(self) -> "Shapes":
+        """Return each part of a multi-part feature, as a dissolve makes, as a shape of its own."""
+        parts, rows = shapely.get_parts(self.geometries, return_index=True)
+        lacking = np.setdiff1d(np.arange(len(self.numbers)), rows)
+        geometries = np.concatenate([parts, self.geometries[lacking]])
+        return replace(self.take(np.concatenate([rows, lacking])), geometries=geometries)
+
 
 def file_of(source: PathLike) -> str:
     """Return a source without the layer that it may name."""
@@ -52,6 +64,10 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
     path, _, layer = os.fspath(source).partition(_LAYER)
     if not os.path.exists(path):
         raise DataError(f"{path} does not exist. Check the path.")
+    if os.path.isdir(path) and any(map(os.path.isdir, Path(path).iterdir())):
+        raise DataError(
+            f"{path} holds folders, not shapes. Class folders cannot go with --imagery."
+        )
     if suffix_of(path) in (".csv", ".tsv"):
         return _read_table(Path(path), imagery)
     try:
@@ -120,7 +136,8 @@ def in_pixels(geometries: np.ndarray, crs: str | None, imagery: Imagery, name: s
     if not crs:
         in_degrees = (abs(shapely.get_coordinates(geometries)) <= (360, 90)).all()
         crs = "EPSG:4326" if in_degrees and not raster.crs.is_geographic else place.crs
-        warn(f"{name} names no CRS, so it is taken to be in {pyproj.CRS(crs).name}.")
+        taken = "the imagery's" if crs == place.crs else "longitude and latitude"
+        warn(f"{name} names no CRS, so it is taken to be in {taken}.")
     (a, b, c), (d, e, f), _ = np.reshape(~raster.transform, (3, 3))
     try:
         same = pyproj.CRS(crs) == pyproj.CRS(place.crs)

@@ -116,8 +116,9 @@ def remark_unknown(unknown: int, total: int, percent: float, what: str) -> None:
     if unknown >= 4 + total * min(5 * percent, 50 + percent / 2) / 100:
         warn(
             f"{unknown:,} of {total:,} {what} ({unknown / total:.0%}) are unknown, so this imagery "
-            "differs from the training data, and the other answers may be wrong too. Check its "
-            "scale, bands and units. If they are right, label some of it and train with --init."
+            "differs from the training data, and any labels may be wrong too. Check its scale, "
+            "bands and units. If they are right, label some of it and train again. --max-unknown 0 "
+            "gives the nearest class regardless."
         )
 
 

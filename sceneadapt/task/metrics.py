@@ -254,7 +254,7 @@ class Evaluation:
                 f"Routed by the true label instead, accuracy is {self.true_label_accuracy:.2%}"
             )
         if self.left_out:
-            lines.append(f"Left out {self.left_out:,} images that the model had learned from")
+            lines.append(f"Left out {self.left_out:,} images that are not new to the model")
         exits = [(name, share, self.exit_accuracy[name]) for name, share in self.exits.items()]
         return "\n".join([*lines, "", table(("exit", "share", "accuracy"), exits)])
 

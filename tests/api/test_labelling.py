@@ -69,6 +69,8 @@ def test_suggest_leads_through_the_page_to_a_better_model(page, scenes, command,
     with pytest.warns(sceneadapt.SceneAdaptWarning, match="3 model-labelled rows"):
         second = sceneadapt.train([tmp_path / "first", table], tmp_path / "b", **TINY)
     assert len(rows(tmp_path / "b/split.csv")) == 40 + 36
+    tests = [[r for r in rows(tmp_path / f"{n}/split.csv") if r["split"] == "test"] for n in "ab"]
+    assert tests[0] == tests[1]
     before, after = (one.predict(scenes) for one in (first, second))
     right = [np.mean([one.nearest in one.path for one in found]) for found in (before, after)]
     assert right[1] > right[0] + 0.1

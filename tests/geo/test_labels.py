@@ -56,7 +56,7 @@ def test_shapes_that_cannot_be_used_as_they_are_are_counted_and_named(shapes, gr
     with pytest.warns(SceneAdaptWarning) as caught:
         found = listed(shapes("a.gpkg", geometries, label=[*"aaaaa", None]), ground)
     told = "\n".join(str(one.message) for one in caught)
-    assert {s.shape for s in found} == {1, 2}
+    assert {s.shape for s in found} == {0, 1}
     for fault, ids in (("invalid", 2), ("off the", 3), ("lines", "4, 5"), ("no label", 6)):
         assert any(fault in line and line.endswith(f"are {ids}.") for line in told.splitlines())
 
@@ -145,3 +145,10 @@ def test_added_points_never_test_a_model_on_ground_that_it_started_from(shapes, 
     )
     assert len(second.split("test")) > len(first.split("test"))
     assert not any(overlapping(second.split("test"), second.learned + first.learned))
+
+
+def test_dissolved_polygons_give_the_scenes_of_their_parts(shapes, ground):
+    parts = [box(0, 0, 9, 9), box(100, 50, 160, 70), box(300, 300, 306, 306)]
+    apart = listed(shapes("a.gpkg", parts, label=["a"] * 3), ground)
+    joined = listed(shapes("b.gpkg", [shapely.MultiPolygon(parts)], label=["a"]), ground)
+    assert (corners(joined), len({s.shape for s in joined})) == (corners(apart), 3)
