@@ -42,6 +42,7 @@ class ExitTensors:
         logits: `learned`, or for an evidence head `evidence_layer` applied to `learned`, `moments`
             and the logits of the exit before, joined in that order.
         vectors: The tensors that novelty is measured on, by their kinds in `policy.novelty`.
+        spectral: How many of the moments, from the first, are those of pixels' spectra.
     """
 
     stages: dict[str, str]
@@ -53,6 +54,7 @@ class ExitTensors:
     logits: str
     evidence_layer: layers.Dense | None
     vectors: dict[str, str]
+    spectral: int
 
 
 class Network:
@@ -213,13 +215,17 @@ class Network:
             features = self._add(f"{exit.name}_features", chain(*hidden), pooled)
         learned_layer = _logit_layer(exit, f"{prefix}learned")
         logits = learned = self._add(f"{exit.name}_learned", learned_layer, features)
-        moments, evidence_layer = None, None
+        moments, evidence_layer, spectral = None, None, 0
         if exit.head == "evidence":
             # A pretrained stem mixes bands down to three colours, so others are measured before it.
             sources = [one for one in shared if not one.startswith("stem")]
             spectra = self._add_spectra(exit, start) if self.spec.spectra else []
             many = self.spec.input.shape[2] > 3
             moments = self._add_moments(exit, [start] * many + spectra + sources)
+            if spectra:
+                spectral = 2 * (
+                    many * self.spec.input.shape[2] + len(spectra) * heads.SPECTRA_FEATURES
+                )
             earlier = [one.logits for one in self.exits.values()][-1:]
             evidence_layer = _logit_layer(exit, f"{prefix}evidence")
             block = chain(layers.Concatenate(), evidence_layer)
@@ -239,6 +245,7 @@ class Network:
             logits,
             evidence_layer,
             vectors,
+            spectral,
         )
 
     def _add_spectra(self, exit: Exit, start: str) -> list[str]:

@@ -94,7 +94,7 @@ class BandStatistics(layers.Layer):
         return shape[0], 5 * shape[-1]
 
 
-SPECTRA, _SPECTRA_FEATURES, _SPECTRA_SIDE = "spectra", 64, 16
+SPECTRA, SPECTRA_FEATURES, _SPECTRA_SIDE = "spectra", 64, 16
 
 
 def spectra_layer(name: str, scale: int) -> layers.Conv2D:
@@ -103,7 +103,7 @@ def spectra_layer(name: str, scale: int) -> layers.Conv2D:
     They let a linear head tell materials apart by any of their bands. It is never trained.
     """
     stride = max(1, scale // _SPECTRA_SIDE)
-    return layers.Conv2D(_SPECTRA_FEATURES, 1, stride, activation="relu", name=name)
+    return layers.Conv2D(SPECTRA_FEATURES, 1, stride, activation="relu", name=name)
 
 
 def centre_crops(side: int) -> list[Block]:

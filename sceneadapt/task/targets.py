@@ -34,20 +34,28 @@ def class_indices(scenes: Sequence["Scene"], classes: Sequence[str]) -> np.ndarr
     return np.array([by_label[scene.label] for scene in scenes], int)
 
 
+def emphasis(truth: np.ndarray) -> np.ndarray:
+    """Return a weight for each image, by the root of its class's rarity. They average one.
+
+    The full inverse would trade away more accuracy on common classes than it gains.
+    """
+    weights = np.bincount(truth)[truth] ** -0.5
+    return weights / weights.mean()
+
+
 def make_targets(tables: Mapping[str, Sequence[int]], truth: np.ndarray, balance: bool) -> Targets:
     """Give each output its labels, and a weight of zero for images of classes that it lacks.
 
     Args:
         tables: By output, each class's index there or -1.
         truth: Int `[images]`.
-        balance: Weigh rare classes up, by the root of their rarity. The full inverse would trade
-            away more accuracy on common classes than it gains.
+        balance: Weigh rare classes up.
     """
-    emphasis = np.bincount(truth)[truth] ** -0.5 if balance else np.ones(len(truth))
+    emphases = emphasis(truth) if balance else np.ones(len(truth))
     targets = {}
     for name, table in tables.items():
         labels = np.array(table, np.int32)[truth]
-        weights = emphasis * (labels >= 0)
+        weights = emphases * (labels >= 0)
         # Keras refuses a negative label even at weight zero, and divides a loss by the whole batch.
         targets[name] = np.maximum(labels, 0), (weights / (weights.mean() or 1)).astype(np.float32)
     return targets

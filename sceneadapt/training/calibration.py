@@ -49,13 +49,13 @@ class Readout:
     """What is fitted in closed form to one exit's vectors, and what it makes of held-out images.
 
     Attributes:
-        evidence: For an evidence head, the linear map of its moments.
+        evidence: For an evidence head, the linear maps of its moments.
         distances: By kind of vector.
-        logits: Those of the `learned` layer, then any of `evidence`.
+        logits: Those of the `learned` layer, then those of `evidence`.
         scores: `[images, scores]`, from `vector_scores`.
     """
 
-    evidence: Linear | None
+    evidence: list[Linear]
     distances: dict[str, Distance]
     logits: list[np.ndarray]
     scores: np.ndarray
@@ -67,14 +67,17 @@ class Readout:
         vectors: Mapping[str, np.ndarray],
         learned: np.ndarray,
         fold: int,
+        spectral: Sequence[Linear],
     ) -> "Readout":
         """Fit to all images but a fold's, whose `vectors` and `learned` logits these are."""
         distances = {k: discriminants[k].distance(one.shape[1], fold) for k, one in vectors.items()}
         scores = np.hstack(vector_scores(distances, vectors))
         if MOMENTS not in vectors:
-            return cls(None, distances, [learned], scores)
-        kernel, bias = evidence = discriminants[MOMENTS].solve(vectors[MOMENTS].shape[1], fold)
-        return cls(evidence, distances, [learned, vectors[MOMENTS] @ kernel + bias], scores)
+            return cls([], distances, [learned], scores)
+        moments = vectors[MOMENTS]
+        evidence = [discriminants[MOMENTS].solve(moments.shape[1], fold), *spectral]
+        logits = [moments @ kernel + bias for kernel, bias in evidence]
+        return cls(evidence, distances, [learned, *logits], scores)
 
     def judged_by(self, folds: Sequence["Readout"]) -> "Readout":
         """Return this fit with the held-out images of some folds, as each fold's fit saw them."""
@@ -121,7 +124,7 @@ def blend_logits(
     network: Network,
     exit: Exit,
     parts: Sequence[np.ndarray],
-    evidence: Linear | None,
+    evidence: Sequence[Linear],
     labels: np.ndarray,
 ) -> np.ndarray:
     """Fold blending weights, or a temperature, into an exit's last layer, and return its logits.
@@ -130,15 +133,18 @@ def blend_logits(
         network: Has the exit.
         exit: The exit.
         parts: The held-out images' logits from each source that it blends.
-        evidence: For an evidence head, the map that gave the second of those.
+        evidence: For an evidence head, the maps that gave those from the second on.
         labels: Int `[images]`, their classes at this exit, or -1.
     """
     tensors = network.exits[exit.name]
     weights = blend_weights([part[labels >= 0] for part in parts], labels[labels >= 0])
     if evidence:
-        same, (kernel, bias) = np.eye(len(exit.classes)), evidence
-        maps = [weight * one for weight, one in zip(weights, (same, kernel, same), strict=False)]
-        _set_centred(tensors.evidence_layer, np.concatenate(maps), weights[1] * bias)
+        same, (own, *rest) = np.eye(len(exit.classes)), weights
+        kernel, bias = (
+            np.tensordot(rest[: len(evidence)], each, 1) for each in zip(*evidence, strict=True)
+        )
+        maps = [own * same, kernel, *(weight * same for weight in rest[len(evidence) :])]
+        _set_centred(tensors.evidence_layer, np.concatenate(maps), bias)
     else:
         layer = tensors.learned_layer
         _set_centred(layer, *(weights[0] * one for one in layer.get_weights()))

@@ -24,6 +24,7 @@ from sceneadapt.task.loss import log_loss
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel, Readout, calibrate
 from sceneadapt.training.checkpoints import TrainingState
+from sceneadapt.training.discriminant import Discriminant
 from sceneadapt.training.fine_tuning import FineTuner
 from sceneadapt.training.frozen_pass import VectorSums, extract_features
 from sceneadapt.training.initial_weights import start_network
@@ -140,7 +141,7 @@ class _Fitter:
                     tensors.learned_layer.set_weights(discriminants[FEATURES].solve(without=fold))
                 kernel, bias = tensors.learned_layer.get_weights()
                 learned = vectors[FEATURES] @ kernel + bias
-                readouts[name] = Readout.of(discriminants, vectors, learned, fold)
+                readouts[name] = self._read_out(name, discriminants, vectors, learned, fold)
             return readouts
 
         fitted = self._validate(self.frozen, trial)
@@ -172,6 +173,19 @@ class _Fitter:
         }
         truth = class_indices(self.data.held_out, network.spec.classes)
         return calibrate(network, readouts, truth, self.recipe)
+
+    def _read_out(
+        self,
+        exit: str,
+        discriminants: Mapping[str, Discriminant],
+        vectors: Mapping[str, np.ndarray],
+        learned: np.ndarray,
+        fold: int,
+    ) -> Readout:
+        spectral = []
+        if logistic := self.features.sums.logistics.get(exit):
+            spectral = [logistic.solve(vectors[MOMENTS].shape[1], fold, self.distribution)]
+        return Readout.of(discriminants, vectors, learned, fold, spectral)
 
     def _frozen_vectors(self, network: Network, exit: str, fold: int) -> dict[str, np.ndarray]:
         # A fine-tuned network shares fewer stages, so its moments lead the frozen network's.
@@ -210,7 +224,7 @@ class _Fitter:
             vectors = self._frozen_vectors(network, name, fold)
             vectors |= zip(sums.discriminants[name], values, strict=True)
             discriminants = features.sums.discriminants[name] | sums.discriminants[name]
-            readouts[name] = Readout.of(discriminants, vectors, learned, fold)
+            readouts[name] = self._read_out(name, discriminants, vectors, learned, fold)
         return readouts
 
 

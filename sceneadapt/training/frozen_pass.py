@@ -15,7 +15,7 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.parallel import in_parallel, shares
 from sceneadapt.policy.chain import Runner
-from sceneadapt.policy.novelty import VECTORS
+from sceneadapt.policy.novelty import MOMENTS, VECTORS
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
@@ -23,6 +23,7 @@ from sceneadapt.task.targets import class_indices
 from sceneadapt.training.augmentation import ORDER, view
 from sceneadapt.training.cache import Cache, CachedTensor
 from sceneadapt.training.discriminant import Discriminant
+from sceneadapt.training.logistic import Logistic
 from sceneadapt.training.strategy import Distribution
 
 
@@ -56,6 +57,7 @@ class VectorSums:
 
     Attributes:
         discriminants: By exit, then by kind of vector.
+        logistics: By exit that reads pixels' spectra.
     """
 
     def __init__(
@@ -80,12 +82,19 @@ class VectorSums:
             }
             for exit in spec.exits
         }
+        self.logistics = {
+            exit.name: Logistic(leading, len(exit.classes), self._labels[exit.name], self._folds)
+            for exit in spec.exits
+            if (leading := network.exits[exit.name].spectral) and MOMENTS in kinds
+        }
 
     def add(self, exit: str, rows: Sequence[int], known: Mapping[str, np.ndarray]) -> None:
         """Take in one exit's tensors for some of the images."""
         for kind, discriminant in self.discriminants[exit].items():
             values = known[self._network.exits[exit].vectors[kind]]
             discriminant.add(values, self._labels[exit][rows], self._folds[rows])
+            if kind == MOMENTS and exit in self.logistics:
+                self.logistics[exit].add(np.array(rows), values)
 
     def pool(self, distribution: Distribution) -> None:
         """Take in the other workers' sums."""

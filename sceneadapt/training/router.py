@@ -49,7 +49,7 @@ def add_router(
     tensors.learned_layer.set_weights([kernel, bias])
     levels = class_indices(validation, network.spec.classes)
     parts = [validation_features @ kernel + bias]
-    logits = blend_logits(network, network.spec.exits[0], parts, None, levels)
+    logits = blend_logits(network, network.spec.exits[0], parts, (), levels)
     outputs = fitted.outputs | {ROUTE: to_probabilities(logits)}
     # A familiar image meets the exit that the router picks, which may not be its own.
     novelties = np.hstack([outputs[exit.novelty] for exit in fitted.network.spec.exits])

@@ -1,0 +1,54 @@
+"""A logistic regression on the features of pixels' spectra.
+
+They have long tails, on which a discriminant is so sure of its mistakes that calibration all but
+silences it.
+"""
+
+import math
+import warnings
+
+import numpy as np
+
+from sceneadapt.data.scenes import NO_FOLD
+from sceneadapt.task.targets import emphasis
+from sceneadapt.training.discriminant import Linear
+from sceneadapt.training.strategy import Distribution
+
+_MOST_IMAGES = 20_000
+_ABSENT = -20.0  # The logit of a class that the sample lacks.
+
+
+class Logistic:
+    """Keeps the leading features of an even sample of one worker's training images."""
+
+    def __init__(self, leading: int, classes: int, labels: np.ndarray, folds: np.ndarray) -> None:
+        self._step, self._classes = math.ceil(len(labels) / _MOST_IMAGES), classes
+        self._labels, self._folds = labels[:: self._step], folds[:: self._step]
+        self._features = np.zeros((len(self._labels), leading), np.float32)
+
+    def add(self, rows: np.ndarray, features: np.ndarray) -> None:
+        """Take in some images' `[n, features]`."""
+        kept = rows % self._step == 0
+        self._features[rows[kept] // self._step] = features[kept, : self._features.shape[1]]
+
+    def solve(self, width: int, without: int, distribution: Distribution) -> Linear:
+        """Return the workers' mean kernel `[width, classes]` and bias, leaving out one fold."""
+        from sklearn.linear_model import LogisticRegression  # Slow to import.
+
+        kept = (self._folds != without) | (without == NO_FOLD)
+        features, labels = self._features[kept].astype(float), self._labels[kept]
+        centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-3
+        kernel, bias = np.zeros((width, self._classes)), np.full(self._classes, _ABSENT)
+        if len(present := np.unique(labels)) > 1:
+            with warnings.catch_warnings(
+                action="ignore"
+            ):  # It need not converge to the last digit.
+                fitted = LogisticRegression(C=0.01).fit(
+                    (features - centre) / spread, labels, emphasis(labels)
+                )
+            # Of two classes, scikit-learn gives only the second's logit.
+            bias[present], own = 0, present[-len(fitted.coef_) :]
+            kernel[: len(centre), own] = (fitted.coef_ / spread).T
+            bias[own] = fitted.intercept_ - centre @ kernel[: len(centre), own]
+        kernel, bias = (distribution.total(one) / distribution.workers for one in (kernel, bias))
+        return kernel, bias
