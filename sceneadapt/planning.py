@@ -10,6 +10,7 @@ import numpy as np
 
 from sceneadapt import __version__
 from sceneadapt.complexity.levels import Complexity
+from sceneadapt.data.copies import SplitRecord, record_splits
 from sceneadapt.data.groups import read_groups
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.scenes import BUFFER
@@ -58,10 +59,9 @@ class Job:
             "router_schedule": plan.router and _describe_schedule(plan.router, images),
         }
 
-    def pretrained_weights(self, plan: Plan | None) -> dict[str, np.ndarray]:
-        """Fetch those of the model or of its router, unless an `--init` model has every stage."""
-        record = plan and plan.recipe.pretrained and entry_named(plan.frozen.name).pretrained
-        if not plan or not record:
+    def pretrained_weights(self, plan: Plan) -> dict[str, np.ndarray]:
+        """Fetch those of one of `Plan.parts`, unless an `--init` model has every stage."""
+        if not (record := plan.recipe.pretrained and entry_named(plan.frozen.name).pretrained):
             return {}
         if init := self.init and self.init.card.spec:
             whole = init.exits[-1].stage == entry_named(init.name).exits[-1][0]
@@ -69,7 +69,12 @@ class Job:
                 return {}
         return fetch_weights(record, plan.recipe.weights)
 
-    def provenance(self, spec: Spec) -> dict[str, Any]:
+    def split_record(self) -> SplitRecord:
+        """Return the record of which images the model has met."""
+        earlier = self.init.split_record() if self.init else None
+        return record_splits(self.data.scenes, self.data.folds > 1, earlier)
+
+    def provenance(self, spec: Spec, accuracies: dict[str, float]) -> dict[str, Any]:
         """Return where the model comes from, for its card."""
         recipe = self.plan.recipe
         record = entry_named(spec.name).pretrained if recipe.pretrained else None
@@ -81,6 +86,7 @@ class Job:
             "pretrained": record and {"repository": record.repository, "licence": record.licence},
             "images": self.data.counts,
             "folds": self.data.folds,
+            "validation_accuracy": accuracies,
         }
 
 

@@ -6,12 +6,10 @@ import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sceneadapt import progress as bars
-from sceneadapt.data.copies import record_splits
 from sceneadapt.data.manifests import manifest_rows
 from sceneadapt.data.scenes import SPLITS, VALIDATION, Scene
 from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
@@ -19,7 +17,7 @@ from sceneadapt.evaluation.budgets import replay_budgets
 from sceneadapt.evaluation.scoring import score_outputs
 from sceneadapt.geo.sources import Labelled
 from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
-from sceneadapt.planning import make_job
+from sceneadapt.planning import Job, make_job
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.catalog import FEW_LABELS_MODEL
@@ -28,6 +26,9 @@ from sceneadapt.spec.recipe import Recipe, make_recipe
 from sceneadapt.storage.model_folder import Card
 from sceneadapt.storage.outputs import write_csv
 from sceneadapt.storage.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from sceneadapt.training.calibration import FittedModel
 
 RecipeLike = PathLike | Mapping[str, Any] | None
 
@@ -121,20 +122,11 @@ def train(
     reuse |= (recovered := run.recover())
     run.require_free(overwrite or reuse)
     with bars.showing(progress):
-        job = make_job(
-            data, labelling, wanted, device
-        )  # Checks and splits the data, and fills in defaults.
-        plan, scenes, identity = job.plan, job.data.scenes, job.identity()
-        published, router_published, rival_published = map(
-            job.pretrained_weights, (plan, plan.router, plan.rival)
-        )
-        if callbacks and not plan.tuned:
-            warn("At --effort quick nothing is fine-tuned, so no callback is called.")
-        elif callbacks and job.data.folds > 1:
-            warn(
-                "With so few labels the model is cross-validated, and callbacks follow only the "
-                "first fold. To stop or save the final model with one, pass folds=1."
-            )
+        job = make_job(data, labelling, wanted, device)
+        plan, identity = job.plan, job.identity()
+        published = {role: job.pretrained_weights(part) for role, part in plan.parts.items()}
+        if callbacks:
+            _warn_of_callbacks(job)
         with run.locked():
             run.require_free(overwrite or reuse)  # Another process may have finished meanwhile.
             # The recovered model may itself be what --init now names.
@@ -144,61 +136,25 @@ def train(
             bars.remark(f"Training {plan.recipe.model} at {plan.recipe.size} px: {counts}")
 
             # TensorFlow takes seconds to import, so all that could be checked has been by now.
-            from sceneadapt.complexity.results import write_complexity
             from sceneadapt.models.saving import write_model
-            from sceneadapt.reports.report import write_report
-            from sceneadapt.training.fitting import better_of, fit
-            from sceneadapt.training.router import add_router
+            from sceneadapt.training.plans import fit_plan
             from sceneadapt.training.strategy import get_distribution
-            from sceneadapt.training.tensorboard import scalar_log
 
             with run.begun(identity, overwrite):
                 distribution = get_distribution(device)
                 earlier = job.init.weights() if job.init else {}
                 with distribution.training(identity):
-                    fitted = fit(plan, job.data, published, earlier, distribution, run, callbacks)
-                    if plan.rival:
-                        rival = fit(plan.rival, job.data, rival_published, {}, distribution, run)
-                        fitted = better_of(fitted, rival, job.data)
-                    if plan.router:
-                        levels = {name: e.name for e in plan.frozen.exits for name in e.classes}
-                        relabelled = [replace(one, label=levels[one.label]) for one in scenes]
-                        by_level = replace(job.data, scenes=relabelled)
-                        first = fit(
-                            plan.router, by_level, router_published, earlier, distribution, run
-                        )
-                        fitted = add_router(
-                            fitted, first, by_level, plan.router.recipe.seed, device
-                        )
-                    facts = job.provenance(fitted.network.spec) | {
-                        "validation_accuracy": fitted.accuracies
-                    }
-                    card = Card(
-                        spec=fitted.network.spec, calibration=fitted.calibration, provenance=facts
+                    fitted = fit_plan(
+                        plan, job.data, published, earlier, distribution, run, callbacks
                     )
-                    record = record_splits(
-                        scenes, job.data.folds > 1, job.init.split_record() if job.init else None
+                    spec = fitted.network.spec
+                    facts = job.provenance(spec, fitted.accuracies)
+                    card = Card(spec=spec, calibration=fitted.calibration, provenance=facts)
+                    write_model(
+                        run.model, fitted.network, fitted.detectors, card, job.split_record()
                     )
-                    write_model(run.model, fitted.network, fitted.detectors, card, record)
                 _tell_outcome(card)
-                run.write_records(plan.recipe, fitted.history)
-                _write_split(run, scenes)
-                if job.complexity:
-                    write_complexity(job.complexity, run.complexity)
-                with scalar_log(run.tensorboard) as log:
-                    log(
-                        0,
-                        {
-                            f"calibrated validation accuracy/{key}": one
-                            for key, one in fitted.accuracies.items()
-                        },
-                    )
-                # On the held-out images, so that the test split stays unseen.
-                policy = Policy(card.spec, card.calibration)
-                split = "cross-validation" if job.data.folds > 1 else VALIDATION
-                scores = score_outputs(policy, job.data.held_out, fitted.outputs, split)
-                budgets = replay_budgets(policy, fitted.outputs, scores.truth)
-                write_report(run.report, scores, card, Reading(), fitted.history, budgets)
+                _write_records(run, job, fitted, card)
                 if fitted.divergence:
                     raise TrainingError(
                         f"{fitted.divergence} The last good weights are in {run.abandon()}, which "
@@ -242,6 +198,35 @@ def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:
     )
 
 
+def _warn_of_callbacks(job: Job) -> None:
+    if not job.plan.tuned:
+        warn("At --effort quick nothing is fine-tuned, so no callback is called.")
+    elif job.data.folds > 1:
+        warn(
+            "With so few labels the model is cross-validated, and callbacks follow only the first "
+            "fold. To stop or save the final model with one, pass folds=1."
+        )
+
+
+def _write_records(run: RunFolder, job: Job, fitted: "FittedModel", card: Card) -> None:
+    """Write all of a run but its model. The report is of held-out images, never of test ones."""
+    from sceneadapt.complexity.results import write_complexity
+    from sceneadapt.reports.report import write_report
+    from sceneadapt.training.tensorboard import scalar_log
+
+    run.write_records(job.plan.recipe, fitted.history)
+    _write_split(run, job.data.scenes)
+    if job.complexity:
+        write_complexity(job.complexity, run.complexity)
+    with scalar_log(run.tensorboard) as log:
+        log(0, {f"calibrated validation accuracy/{k}": one for k, one in fitted.accuracies.items()})
+    policy = Policy(card.spec, card.calibration)
+    split = "cross-validation" if job.data.folds > 1 else VALIDATION
+    scores = score_outputs(policy, job.data.held_out, fitted.outputs, split)
+    budgets = replay_budgets(policy, fitted.outputs, scores.truth)
+    write_report(run.report, scores, card, Reading(), fitted.history, budgets)
+
+
 def _write_split(run: RunFolder, scenes: Sequence[Scene]) -> None:
     """Keep the split in a file that repeats it when it is given as DATA."""
     if not scenes[0].window:
@@ -274,9 +259,8 @@ def _own_folder(out: Path, device: str, reuse: bool) -> Path:
         return out
     from sceneadapt.training.strategy import get_distribution
 
-    distribution = get_distribution(
-        device
-    )  # Before anything can fail, so that the others hear of it.
+    # Before anything can fail, so that the others hear of it.
+    distribution = get_distribution(device)
     if reuse and distribution.workers > 1:
         raise SettingError("--reuse needs one worker: only the chief sees what is finished.")
     if distribution.chief:

@@ -34,6 +34,12 @@ class Plan:
     router: "Plan | None" = None
     rival: "Plan | None" = None
 
+    @property
+    def parts(self) -> dict[str, "Plan"]:
+        """This plan as `model`, and any `router` and `rival`."""
+        parts = {"model": self, "router": self.router, "rival": self.rival}
+        return {role: plan for role, plan in parts.items() if plan}
+
 
 def settle_model(recipe: Recipe, init: Spec | None) -> Recipe:
     """Fill in which network is trained and what it starts from, or say why it cannot be."""

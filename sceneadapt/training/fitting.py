@@ -16,11 +16,10 @@ from sceneadapt.models.weights import Weights, get_weights, set_weights
 from sceneadapt.parallel import in_parallel
 from sceneadapt.policy.chain import Runner
 from sceneadapt.policy.novelty import FEATURES, MOMENTS
-from sceneadapt.spec.model import LEVELS, PIXELS
+from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.plan import Plan
 from sceneadapt.spec.recipe import NOTHING_FROZEN
 from sceneadapt.storage.run_folder import RunFolder
-from sceneadapt.task.loss import log_loss
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel, Readout, calibrate
 from sceneadapt.training.checkpoints import TrainingState
@@ -70,17 +69,6 @@ def fit(
     for problem in problems:
         warn(problem)
     return replace(best, accuracies=accuracies, history=history, divergence=divergence)
-
-
-def better_of(fitted: FittedModel, rival: FittedModel, data: Prepared) -> FittedModel:
-    """Return the model whose fullest look has the lower held-out loss.
-
-    On a few dozen images, accuracy would choose by chance.
-    """
-    truth = class_indices(data.held_out, data.classes)
-    best = min(fitted, rival, key=lambda one: log_loss(one.outputs[LEVELS[-1]], truth))
-    accuracies = fitted.accuracies | {rival.network.spec.name: rival.accuracy}
-    return replace(best, accuracies=accuracies)
 
 
 class _Fitter:

@@ -56,9 +56,8 @@ def _stages(
                 )
             else:
                 if factory.expansion < 1:
-                    expanded = (
-                        round(expanded * factory.expansion / 16) * 16
-                    )  # Whole vector registers.
+                    # In whole vector registers.
+                    expanded = round(expanded * factory.expansion / 16) * 16
                 body = chain(
                     factory.conv(f"{name}.conv_pw", f"{name}.bn1", expanded, 1, 1, activation),
                     factory.conv(

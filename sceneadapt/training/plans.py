@@ -1,0 +1,50 @@
+"""Fitting every network of a plan: the model, and any rival or router."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import keras
+
+from sceneadapt.data.preparation import Prepared
+from sceneadapt.models.weights import Weights
+from sceneadapt.spec.model import LEVELS
+from sceneadapt.spec.plan import Plan
+from sceneadapt.storage.run_folder import RunFolder
+from sceneadapt.task.loss import log_loss
+from sceneadapt.task.targets import class_indices
+from sceneadapt.training.calibration import FittedModel
+from sceneadapt.training.fitting import fit
+from sceneadapt.training.router import add_router
+from sceneadapt.training.strategy import Distribution
+
+
+def fit_plan(
+    plan: Plan,
+    data: Prepared,
+    published: Mapping[str, Weights],
+    earlier: Weights,
+    distribution: Distribution,
+    run: RunFolder,
+    callbacks: Sequence[keras.callbacks.Callback],
+) -> FittedModel:
+    """Return the model to keep. The arguments are `fit`'s, with `published` by `Plan.parts`."""
+    fitted = fit(plan, data, published["model"], earlier, distribution, run, callbacks)
+    if plan.rival:
+        rival = fit(plan.rival, data, published["rival"], {}, distribution, run)
+        return _better_of(fitted, rival, data)
+    if plan.router:
+        levels = {name: exit.name for exit in plan.frozen.exits for name in exit.classes}
+        by_level = replace(data, scenes=[replace(s, label=levels[s.label]) for s in data.scenes])
+        router = fit(plan.router, by_level, published["router"], earlier, distribution, run)
+        return add_router(fitted, router, by_level, plan.router.recipe.seed, distribution.device)
+    return fitted
+
+
+def _better_of(fitted: FittedModel, rival: FittedModel, data: Prepared) -> FittedModel:
+    """Return the model whose fullest look has the lower held-out loss.
+
+    On a few dozen images, accuracy would choose by chance.
+    """
+    truth = class_indices(data.held_out, data.classes)
+    best = min(fitted, rival, key=lambda one: log_loss(one.outputs[LEVELS[-1]], truth))
+    return replace(best, accuracies=fitted.accuracies | {rival.network.spec.name: rival.accuracy})
