@@ -99,17 +99,12 @@ class Network:
         return tuple(self._compute(name, self._tensors).shape[1:])
 
     def between(self, inputs: Iterable[str], outputs: Iterable[str]) -> keras.Model:
-        """Return the part from some named tensors to others, on this network's own layers.
-
-        If `inputs` is a mapping, it gives them other shapes.
-        """
-        shapes, inputs = inputs if isinstance(inputs, Mapping) else {}, list(inputs)
+        """Return the part from some named tensors to others, on this network's own layers."""
+        inputs = list(inputs)
         if inputs == [PIXELS]:
             known = self._tensors
         else:
-            known = {
-                name: keras.Input(shapes.get(name, self.shape(name)), name=name) for name in inputs
-            }
+            known = {name: keras.Input(self.shape(name), name=name) for name in inputs}
         starts = {name: known[name] for name in inputs}
         return keras.Model(starts, {name: self._compute(name, known) for name in outputs})
 

@@ -23,8 +23,8 @@ class Calibration(Frozen):
 
     Attributes:
         images: The number of held-out images.
-        harms: Highest first, the confidence below which early exits cost those images one right
-            answer, then two, and so on.
+        harms: For each image that the last exit got right and an earlier one would have got
+            wrong, the confidence of that wrong answer. Highest first.
         floors: For each early exit, the lowest confidence at which it was right. Nothing is known
             of its answers below that, however easy the images were.
         novelties: Those images' at each exit, or only at the one that a router picks. A model
@@ -45,9 +45,9 @@ class Calibration(Frozen):
     def threshold(self, max_accuracy_drop: float | None = None, early_exit: bool = True) -> float:
         """Return the confidence that an early answer must exceed.
 
-        This is conformal risk control (Angelopoulos et al., 2022): if `n` held-out images lose `k`
-        right answers at a threshold, a new one from the same source is expected to lose at most
-        `(k + 1) / (n + 1)`.
+        This is conformal risk control (Angelopoulos et al., 2022): if `k` of `n` held-out
+        images are harmed at a threshold, a new image from the same source is harmed with
+        probability at most `(k + 1) / (n + 1)`.
         """
         points = self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop
         if not 0 <= points <= 100:
@@ -103,26 +103,25 @@ def _exceeded_by(percent: float, novelties: np.ndarray) -> float:
 
 
 def calibrate_exits(probabilities: Sequence[np.ndarray], truth: np.ndarray) -> Calibration:
-    """Record how many right answers held-out images lose as the threshold falls.
+    """Record the threshold below which each held-out image would lose its right answer.
+
+    Answers that a glance wins earn no credit, which would spend the whole budget on speed.
 
     Args:
         probabilities: Each exit's, in order, as float `[images, classes]`.
         truth: Int `[images]`.
     """
-    rights = [is_right(one, truth).astype(int) for one in probabilities]
-    floors, sures = [], []
-    for early, right in zip(probabilities[:-1], rights, strict=False):
-        sure = confidence(early)[:, 0]
+    harm, highest = np.zeros((2, len(truth)))
+    floors = []
+    for early in probabilities[:-1]:
+        sure, right = confidence(early)[:, 0], is_right(early, truth)
         # Rounded down, so that the image which sets a floor still passes it.
-        floors.append(math.floor(sure[right > 0].min(initial=1) * 1e5 - 1) / 1e5)
-        sures.append(np.where(sure > floors[-1], sure, 0))
-    # Below the highest confidence so far on its way, an image stops no later than that exit.
-    steps = np.ravel(np.maximum.accumulate(sures)) if sures else np.zeros(0)
-    order = np.argsort(-steps, kind="stable")[: np.count_nonzero(steps)]
-    losses = np.cumsum(np.diff(rights, axis=0).ravel()[order])
-    settled = np.diff(steps[order], append=0) < 0  # Equal confidences pass a threshold together.
-    worst = np.maximum.accumulate(losses[settled])
-    harms = steps[order][settled][np.searchsorted(worst, 1 + np.arange(worst.max(initial=0)))]
+        floors.append(math.floor(sure[right].min(initial=1) * 1e5 - 1) / 1e5)
+        sure = np.where(sure > floors[-1], sure, 0)
+        # At any threshold that this exit passes, a more confident earlier one would have answered.
+        harm = np.where((sure > highest) & ~right, sure, harm)
+        highest = np.maximum(highest, sure)
+    harms = np.sort(harm[is_right(probabilities[-1], truth) & (harm > 0)])[::-1]
     return Calibration(images=len(truth), harms=_rounded_up(harms, 1e5), floors=floors)
 
 

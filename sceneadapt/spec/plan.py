@@ -227,8 +227,6 @@ def _with_schedule(recipe: Recipe, images: int) -> Recipe:
     if recipe.pretrained and entry.frozen_to:
         recipe = recipe.filled(frozen_to=entry.frozen_to[best])
         epochs, least_images = (8, 16_000) if best else (5, 6_000)
-        if entry.shared_to:  # It trains on crops, so a pass costs less.
-            epochs, least_images = (10, 24_000) if best else (7, 8_000)
         rate = entry.rate
     else:
         epochs, least_images = (60, 60_000) if best else (20, 10_000)

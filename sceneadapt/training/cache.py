@@ -5,12 +5,11 @@ import mmap
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from sceneadapt.errors import TrainingError
 from sceneadapt.parallel import shares
@@ -78,28 +77,16 @@ class Cache:
             self._release()
             yield list(rows), {name: self.arrays[name][0, rows.start : rows.stop]}
 
-    def source(self, shapes: Mapping[str, tuple[int, ...]], images: np.ndarray) -> Source:
-        """Return some tensors of some images, as a source that gives each in a random view.
-
-        A map that is asked for in a smaller shape is cropped at a random place.
-        """
-        arrays = {name: self.arrays[name] for name in shapes}
+    def source(self, names: Sequence[str], images: np.ndarray) -> Source:
+        """Return some tensors of some images, as a source that gives each in a random view."""
+        arrays = {name: self.arrays[name] for name in names}
 
         def read(rows: np.ndarray, draws: np.ndarray) -> dict[str, np.ndarray]:
             self._release()
-            found = {}
-            for name, array in arrays.items():
-                places, views = np.divmod(draws, len(array))
-                if shapes[name] == array.shape[2:]:
-                    found[name] = array[views, images[rows]]
-                    continue
-                crops = sliding_window_view(array, shapes[name], axis=(2, 3, 4))
-                tops, lefts = np.divmod(places % crops.shape[2] ** 2, crops.shape[2])
-                found[name] = crops[views, images[rows], tops, lefts, 0]
-            return found
+            return {name: array[draws % len(array), images[rows]] for name, array in arrays.items()}
 
         return Source(
-            shapes,
+            {name: array.shape[2:] for name, array in arrays.items()},
             read,
             [name for name, array in arrays.items() if array.ndim == 5 and len(array) < len(ORDER)],
         )

@@ -57,10 +57,7 @@ class FineTuner:
         self._tables = tables | {
             network.add_side_classifier(stage): spec.label_table(spec.exits[-1]) for stage in sides
         }
-        crops = recipe.augment and spec.shared_to and PIXELS not in inputs
-        self._shapes = {name: network.shape(name) for name in inputs}
-        self._shapes |= {name: _cropped(shape) for name, shape in self._shapes.items() if crops}
-        self._model = network.between(self._shapes, self._tables)
+        self._model = network.between(inputs, self._tables)
         self._trainer = Trainer(self._model, list(tables), recipe, distribution)
 
     def fine_tune(
@@ -102,7 +99,7 @@ class FineTuner:
         rows = np.flatnonzero([scene.fold == fold for scene in scenes])
         truth = class_indices(scenes, self._network.spec.classes)[rows]
         return batches(
-            self._features.held_out.source(self._shapes, rows),
+            self._features.held_out.source(sorted(self._model.input), rows),
             make_targets(self._tables, truth, False),
             recipe.batch_size,
         ).take(-1 if recipe.keep_best else math.ceil(_CURVE_IMAGES / recipe.batch_size))
@@ -115,7 +112,7 @@ class FineTuner:
             tables = {name: self._tables[name] for name in outputs}
             targets = make_targets(tables, truth, recipe.balance)
             return batches(
-                self._features.cache.source({n: self._shapes[n] for n in sorted(inputs)}, rows),
+                self._features.cache.source(sorted(inputs), rows),
                 {name: (a[shard][rows], b[shard][rows]) for name, (a, b) in targets.items()},
                 size,
                 seed=recipe.seed,
@@ -137,14 +134,3 @@ class FineTuner:
                 for exit in spec.exits
             ]
         )
-
-
-def _cropped(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return the part of a cached map to train on at a time.
-
-    Two thirds of its side cost under half as much, and vary what the network sees.
-    """
-    if len(shape) < 3 or shape[0] < 8:
-        return shape
-    side = 2 * round(shape[0] / 3)
-    return side, side, shape[2]

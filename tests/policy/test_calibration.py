@@ -30,14 +30,6 @@ def test_only_wrong_early_answers_that_could_be_given_count_as_harms():
     assert found.harms == pytest.approx((0.7,), abs=1e-4)  # The 0.85 is below its exit's floor.
 
 
-def test_an_answer_that_the_glance_wins_makes_up_for_one_that_it_loses():
-    sure = np.array([0.95, 0.9, 0.8, 0.7, 0.55])
-    right_early, right_late = np.array([[1, 0, 0, 0, 1], [0, 1, 1, 1, 1]])
-    low = np.where(right_early[:, None], np.c_[sure, 1 - sure], np.c_[1 - sure, sure])
-    found = calibrate_exits([low, np.c_[right_late, 1 - right_late]], np.zeros(5, int))
-    assert found.harms == pytest.approx((0.8, 0.7), abs=1e-4)
-
-
 @pytest.mark.parametrize("images", [20, 99, 420])
 def test_about_the_allowed_share_of_new_familiar_images_is_unknown(images):
     random = np.random.default_rng(images)

@@ -46,8 +46,8 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
 def test_a_cache_past_its_budget_spills_to_disk_and_leaves_no_file(tmp_path, budget, on_disk):
     kept = cache.Cache({"x": cache.CachedTensor((2,), "float16")}, 5, budget, tmp_path)
     kept.store(0, [3], {"x": np.array([[1.5, 1e9]])})
-    assert kept.source({"x": (2,)}, np.arange(4)).read(np.array([3]), np.array([7]))[
-        "x"
-    ].tolist() == [[1.5, 65504]]
+    assert kept.source(["x"], np.arange(4)).read(np.array([3]), np.array([7]))["x"].tolist() == [
+        [1.5, 65504]
+    ]
     assert kept.arrays["x"].flags.owndata != on_disk
     assert not list(tmp_path.iterdir())
