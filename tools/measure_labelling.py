@@ -115,26 +115,5 @@ def few(data: Path, work: Path) -> None:
             )
 
 
-def budget(data: Path, work: Path) -> None:
-    """What early exit costs on test images, over draws of 400 labels at `quick`."""
-    for name in SETS:
-        found = []
-        for draw in range(5):
-            rows = np.random.default_rng(draw).permutation(read_rows(data / f"{name}.csv", "train"))
-            manifest = write_rows(work / "labelled.csv", rows[:400])
-            model = sceneadapt.train(
-                manifest, work / "loop", effort="quick", overwrite=True, **QUIET
-            )
-            on, off = (
-                sceneadapt.evaluate(model, data / f"{name}.csv", early_exit=e, **QUIET)
-                for e in (True, False)
-            )
-            found.append((100 * (off.accuracy - on.accuracy), 100 * on.exits["low"]))
-        print(
-            f"budget {name}: loses %.2f points, and the glance answers %.0f%%"
-            % tuple(np.mean(found, axis=0))
-        )
-
-
 if __name__ == "__main__":
-    main(__doc__, audit, suggest, few, budget)
+    main(__doc__, audit, suggest, few)

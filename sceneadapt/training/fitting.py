@@ -41,6 +41,7 @@ def fit(
     distribution: Distribution,
     run: RunFolder,
     callbacks: Sequence[keras.callbacks.Callback] = (),
+    worth_tuning: Callable[[FittedModel], bool] = lambda _: True,
 ) -> FittedModel:
     """Fit a plan's exits, and return the candidate that validates best, with its weights in place.
 
@@ -52,11 +53,14 @@ def fit(
         distribution: The devices and the workers.
         run: Takes the checkpoints and the learning curves.
         callbacks: The user's. They follow each loop that draws a learning curve.
+        worth_tuning: Given the frozen candidate, says whether to go on.
     """
     fitter = _Fitter(plan, data, published, earlier, distribution, run)
     best = fitter.fit_heads()
     accuracies, history, problems = {"frozen": best.accuracy}, [], []
-    rates = dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned else {}
+    rates = (
+        dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned and worth_tuning(best) else {}
+    )
     for rate in rates:
         candidate, ends = fitter.fine_tune(rate, callbacks)
         history += ends[0].history

@@ -1,5 +1,6 @@
 """Fitting every network of a plan: the model, and any rival or router."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -17,6 +18,8 @@ from sceneadapt.training.fitting import fit
 from sceneadapt.training.router import add_router
 from sceneadapt.training.strategy import Distribution
 
+_WITHIN_REACH = 1.15  # Of a rival's loss. From further behind, fine-tuning is not worth its time.
+
 
 def fit_plan(
     plan: Plan,
@@ -28,23 +31,24 @@ def fit_plan(
     callbacks: Sequence[keras.callbacks.Callback],
 ) -> FittedModel:
     """Return the model to keep. The arguments are `fit`'s, with `published` by `Plan.parts`."""
-    fitted = fit(plan, data, published["model"], earlier, distribution, run, callbacks)
+    own = functools.partial(
+        fit, plan, data, published["model"], earlier, distribution, run, callbacks
+    )
     if plan.rival:
+        # On a few dozen images, accuracy would choose by chance.
+        truth = class_indices(data.held_out, data.classes)
+
+        def loss(model: FittedModel) -> float:
+            return log_loss(model.outputs[LEVELS[-1]], truth)
+
         rival = fit(plan.rival, data, published["rival"], {}, distribution, run)
-        return _better_of(fitted, rival, data)
+        fitted = own(lambda frozen: loss(frozen) < _WITHIN_REACH * loss(rival))
+        accuracies = fitted.accuracies | {rival.network.spec.name: rival.accuracy}
+        return replace(min(fitted, rival, key=loss), accuracies=accuracies)
+    fitted = own()
     if plan.router:
         levels = {name: exit.name for exit in plan.frozen.exits for name in exit.classes}
         by_level = replace(data, scenes=[replace(s, label=levels[s.label]) for s in data.scenes])
         router = fit(plan.router, by_level, published["router"], earlier, distribution, run)
         return add_router(fitted, router, by_level, plan.router.recipe.seed, distribution.device)
     return fitted
-
-
-def _better_of(fitted: FittedModel, rival: FittedModel, data: Prepared) -> FittedModel:
-    """Return the model whose fullest look has the lower held-out loss.
-
-    On a few dozen images, accuracy would choose by chance.
-    """
-    truth = class_indices(data.held_out, data.classes)
-    best = min(fitted, rival, key=lambda one: log_loss(one.outputs[LEVELS[-1]], truth))
-    return replace(best, accuracies=fitted.accuracies | {rival.network.spec.name: rival.accuracy})
