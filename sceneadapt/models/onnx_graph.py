@@ -116,6 +116,7 @@ class _Writer:
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, onnx.TensorProto] = {}
+        self._channels_last: dict[str, str] = {}  # What each map was transposed from, if anything.
 
     def node(self, kind: str, inputs: Sequence[str], **attributes: Any) -> str:
         name = f"{kind}:{len(self.nodes)}"
@@ -132,7 +133,23 @@ class _Writer:
         return self.constant(variable.numpy(), name=weight_name(layer, variable))
 
     def transposed(self, x: str, order: Sequence[int]) -> str:
-        return self.node("Transpose", [x], perm=order)
+        if order == _TO_CHANNELS_LAST and x in self._channels_last:
+            return self._channels_last[x]
+        result = self.node("Transpose", [x], perm=order)
+        if order == _TO_CHANNELS_FIRST:
+            self._channels_last[result] = x
+        return result
+
+    def reshaped(self, x: str, *shape: int) -> str:
+        """Reshape all but the batch."""
+        return self.node("Reshape", [x, self.constant([0, *shape], "int64")])
+
+    def rows(self, x: str, shape: Sequence[int]) -> str:
+        """Return a map as `[n, height, width * channels]`.
+
+        Vector units idle on three channels but fill up on whole rows.
+        """
+        return self.reshaped(self.transposed(x, _TO_CHANNELS_LAST), shape[1], shape[2] * shape[3])
 
     def sliced(self, x: str, *starts_ends_axes_steps: Sequence[int]) -> str:
         return self.node("Slice", [x, *(self.constant(a, "int64") for a in starts_ends_axes_steps)])
@@ -185,10 +202,10 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             return x
         case layers.Rescaling():
             scale, offset = (
-                graph.constant(np.reshape(one, (1, -1, 1, 1)))
-                for one in (layer.scale, layer.offset)
+                graph.constant(np.tile(a, shape[2])) for a in (layer.scale, layer.offset)
             )
-            return graph.node("Add", [graph.node("Mul", [x, scale]), offset])
+            x = graph.node("Add", [graph.node("Mul", [graph.rows(x, shape), scale]), offset])
+            return graph.transposed(graph.reshaped(x, *shape[1:]), _TO_CHANNELS_FIRST)
         case layers.Resizing():
             # Nudged up, because the output size is this factor times the input's, rounded down.
             factors = [1, 1, layer.height / shape[1], layer.width / shape[2]]
@@ -221,24 +238,48 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             both = graph.node("Concat", [mean, graph.node("Sqrt", [deviation])], axis=1)
             return graph.node("Flatten", [both])
         case BandStatistics():
-            mean, side = graph.node("ReduceMean", [x], axes=(2, 3)), shape[1]
-            # A convolution takes the diagonal differences several times faster than slices would.
-            kernel = graph.constant(np.tile([[1, 0], [0, -1]], (shape[-1], 1, 1, 1)))
-            diagonals = graph.node("Conv", [x, kernel], group=shape[-1], strides=(2, 2))
-            block, sizes = [BandStatistics.block_side(side)] * 2, []
-            blocks = graph.node("AveragePool", [x], kernel_shape=block, strides=block)
-            about_mean = [graph.node("Sub", [one, mean]) for one in (x, blocks)]
-            for differences in (about_mean[0], diagonals, about_mean[1]):
-                size = graph.node("Abs", [differences])
-                size = graph.node("ReduceMean", [size], axes=(2, 3))
-                sizes.append(graph.node("Add", [size, graph.constant(BandStatistics.EPSILON)]))
-            parts = [mean, sizes[1]]
-            for size in sizes:
-                pooled = graph.node("ReduceMean", [size], axes=[1])
-                pooled = graph.node("Mul", [pooled, graph.constant(BandStatistics.POOLED)])
-                parts.append(graph.node("Log", [graph.node("Add", [size, pooled])]))
-            return graph.node("Flatten", [graph.node("Concat", parts, axis=1)])
+            return _band_statistics(graph, x, shape)
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
+
+
+def _band_statistics(graph: _Writer, x: str, shape: Sequence[int]) -> str:
+    _, side, _, bands = shape
+    rows, block = graph.rows(x, shape), BandStatistics.block_side(side)
+
+    def mean(x: str, axis: int = 1) -> str:
+        return graph.node("ReduceMean", [x], axes=[axis], keepdims=0)
+
+    def by_band(rows: str, step: int = 1) -> str:
+        columns = graph.reshaped(mean(rows), -1, bands)
+        return mean(graph.sliced(columns, [0], [side], [1], [step]))
+
+    def size(differences: str, step: int = 1) -> str:
+        found = by_band(graph.node("Abs", [differences]), step)
+        return graph.node("Add", [found, graph.constant(BandStatistics.EPSILON)])
+
+    def about_centre(rows: str, width: int) -> str:
+        repeats = graph.constant([1, 1, width], "int64")
+        return graph.node(
+            "Sub", [rows, graph.node("Tile", [graph.reshaped(centre, 1, -1), repeats])]
+        )
+
+    centre, count, half = by_band(rows), side // block, side // 2
+    whole = graph.sliced(rows, [0, 0], [count * block, count * block * bands], [1, 2], [1, 1])
+    blocks = mean(graph.reshaped(whole, count, block, -1), 2)
+    blocks = graph.reshaped(mean(graph.reshaped(blocks, -1, block, bands), 2), count, -1)
+    pairs = graph.reshaped(graph.sliced(rows, [0], [2 * half], [1], [1]), half, -1)
+    corners = [
+        graph.sliced(pairs, [first * bands], [(first + side - 1) * bands], [2], [1])
+        for first in (0, side + 1)
+    ]
+    roughness = size(graph.node("Sub", corners), 2)
+    sizes = [size(about_centre(rows, side)), roughness, size(about_centre(blocks, count))]
+    parts = [centre, sizes[1]]
+    for one in sizes:
+        pooled = graph.node("ReduceMean", [one], axes=[1])
+        pooled = graph.node("Mul", [pooled, graph.constant(BandStatistics.POOLED)])
+        parts.append(graph.node("Log", [graph.node("Add", [one, pooled])]))
+    return graph.node("Concat", parts, axis=1)
 
 
 def _window(layer: layers.Layer, kernel: Sequence[int], shape: Sequence[int]) -> dict[str, Any]:
