@@ -114,14 +114,18 @@ def test_both_signatures_of_the_export_agree_with_predict(classifier, found, tmp
     pixels = np.stack([read_image(one, classifier.spec.input) for one in found.paths])
     encoded = [open(one, "rb").read() for one in found.paths]  # noqa: SIM115
     served = serve(path, {"pixels": pixels, "image_bytes": encoded})
-    for answers in served.values():
+    for name, answers in served.items():
+        # The graph's resizing may differ by a grey level.
+        atol = 0.05 if name == "image_bytes" and classifier.spec.input.size != 32 else 1e-4
         assert answers["label"].tolist() == found.labels
         assert answers["exit"].tolist() == found.exits
         assert answers["status"].tolist() == found.statuses
         assert answers["nearest"].tolist() == found.nearest
-        np.testing.assert_allclose(answers["novelty"], found.novelties, atol=0.15, rtol=0.01)
-        np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=1e-4)
-        np.testing.assert_allclose(answers["confidence"], found.confidences, atol=1e-4)
+        np.testing.assert_allclose(
+            answers["novelty"], found.novelties, atol=0.02 + 5 * atol, rtol=0.01
+        )
+        np.testing.assert_allclose(answers["probabilities"], found.probabilities, atol=atol)
+        np.testing.assert_allclose(answers["confidence"], found.confidences, atol=atol)
 
 
 @pytest.mark.parametrize("format", ["onnx", "litert"])

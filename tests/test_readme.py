@@ -74,9 +74,9 @@ def test_the_readme_leads_from_a_folder_of_scenes_to_a_served_model(workplace, s
                 run(kind, text.replace("localhost:8501", f"127.0.0.1:{port}"), workplace)
             )
     _, requests, python = printed
-    assert (workplace / "labels.csv").read_text().count(",river,") >= 10
+    assert (workplace / "labels.csv").read_text().count(".png,river,") >= 10
     assert json.loads(requests.splitlines()[-1])["predictions"][0]["label"] == "water"
-    assert requests.count(",river,") == python.count("'river'") >= 10
+    assert requests.count(".png,river,") == python.count("'river'") >= 10
 
 
 @pytest.mark.slow
@@ -88,7 +88,7 @@ def test_the_tutorial_leads_from_real_polygons_to_a_map(real_data, fetch, tmp_pa
     pyogrio.raw.write(
         tmp_path / "district.geojson", district, [], [], crs="EPSG:32633", geometry_type="Polygon"
     )
-    (text,) = [text for _, text in examples("docs/ground.md")]
+    _, text = examples("docs/ground.md")[0]
     printed = run("sh", text.replace("--out runs/land", "--out runs/land --effort quick"), tmp_path)
     assert float(re.search(r"Accuracy ([\d.]+)%", printed)[1]) > 50
     areas = (tmp_path / "land.areas.csv").read_text().splitlines()[1:]

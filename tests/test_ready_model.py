@@ -34,7 +34,7 @@ def test_it_scores_as_its_card_says(ready, real_data):
 
 
 def test_it_calls_clouds_and_another_sensor_unknown_and_says_so(ready, real_data):
-    for folder in ("resisc45_sample/cloud", "eurosat4k/Residential"):
+    for pattern in ("resisc45_sample/cloud/*", "eurosat4k/*/*0.*"):
         with pytest.warns(sceneadapt.SceneAdaptWarning, match="differs from the training data"):
-            statuses = ready.predict(real_data / folder).statuses
+            statuses = ready.predict(sorted(real_data.glob(pattern))).statuses
         assert statuses.count("unknown") >= 0.8 * len(statuses)

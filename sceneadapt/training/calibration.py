@@ -98,8 +98,8 @@ def calibrate(
         earlier = [blend_logits(network, exit, parts, readout.evidence, labels)]
         described = readout.logits[:1] * bool(readout.evidence) + earlier
         scores = np.hstack([readout.scores, *map(logit_score, described)])
-        own = scores[labels >= 0] if (labels >= 0).any() else scores
-        detectors[exit.name] = Detector.calibrated(readout.distances, own)
+        # On every class, or a familiar image that a router sends astray would set the limit.
+        detectors[exit.name] = Detector.calibrated(readout.distances, scores)
         outputs[exit.name] = to_probabilities(earlier[0])
         outputs[exit.novelty] = detectors[exit.name].blend(scores)
     calibration = Calibration(images=len(truth))

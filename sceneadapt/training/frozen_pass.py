@@ -15,7 +15,7 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.parallel import in_parallel, shares
 from sceneadapt.policy.chain import Runner
-from sceneadapt.policy.novelty import MOMENTS, VECTORS
+from sceneadapt.policy.novelty import BANDS, MOMENTS, VECTORS
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
@@ -71,11 +71,14 @@ class VectorSums:
         spec, self._network = network.spec, network
         truth = class_indices(train, spec.classes)
         self._labels = {exit.name: np.array(spec.label_table(exit))[truth] for exit in spec.exits}
-        self._folds = np.array([scene.fold for scene in train])
+        self._truth, self._folds = truth, np.array([scene.fold for scene in train])
         self.discriminants = {
             exit.name: {
                 kind: Discriminant(
-                    network.shape(tensor)[0], len(exit.classes), views, folds * (folds > 1)
+                    network.shape(tensor)[0],
+                    len(spec.classes if kind == BANDS else exit.classes),
+                    views,
+                    folds * (folds > 1),
                 )
                 for kind, tensor in network.exits[exit.name].vectors.items()
                 if kind in kinds
@@ -92,7 +95,8 @@ class VectorSums:
         """Take in one exit's tensors for some of the images."""
         for kind, discriminant in self.discriminants[exit].items():
             values = known[self._network.exits[exit].vectors[kind]]
-            discriminant.add(values, self._labels[exit][rows], self._folds[rows])
+            labels = self._truth if kind == BANDS else self._labels[exit]  # No head reads bands.
+            discriminant.add(values, labels[rows], self._folds[rows])
             if kind == MOMENTS and exit in self.logistics:
                 self.logistics[exit].add(np.array(rows), values)
 

@@ -119,7 +119,7 @@ def test_an_audit_finds_planted_faults_and_its_page_corrects_them(page, scenes, 
     found = sceneadapt.audit(data, tmp_path / "audit", progress=False)
     listed = rows(tmp_path / "audit/suspects.csv")
     assert (list(listed[0]), len(listed)) == (["path", "label", "suggested", "score"], 362)
-    planted = [row["suggested"] for row in listed[:7] if "planted" in row["path"]]
+    planted = [row["suggested"] for row in listed[:7] if "/planted_" in row["path"]]
     assert len(planted) == 6
     assert planted.count("water") >= 5
     assert [len(same) for same in found.copies] == [2]

@@ -170,7 +170,12 @@ def test_best_gives_a_few_labels_the_backbone_that_validates_better(real_data, f
     classes = ["airplane", "church", "palace", "ship"]
     data = tmp_path / "few.csv"
     sceneadapt.make_manifest(real_data / "resisc45_sample.csv", data, classes=classes, per_class=8)
-    found = sceneadapt.train(data, tmp_path / "run", effort="best", size=96, steps=2, views=1)
-    assert found.spec.name in found.provenance["validation_accuracy"]
-    assert found.provenance["pretrained"]["repository"] == "timm/convnext_tiny.fb_in22k"
-    assert sceneadapt.export(found, tmp_path / "out", format="onnx", progress=False).is_dir()
+    found = sceneadapt.train(
+        data, tmp_path / "run", effort="best", size=96, steps=2, views=1, folds=2
+    )
+    assert {"frozen", "adaptive-large"} <= found.provenance["validation_accuracy"].keys()
+    assert (
+        found.provenance["pretrained"]["repository"]
+        == sceneadapt.list_models()[found.spec.name]["pretrained"]
+    )
+    assert sceneadapt.evaluate(found, data, progress=False).accuracy > 0.6

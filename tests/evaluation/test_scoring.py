@@ -49,7 +49,7 @@ def test_images_of_other_classes_are_scored_on_being_called_unknown(run, scenes,
         picture(tmp_path / "paint" / f"{number}.png", 32, 32)
     shutil.copytree(scenes / "town", tmp_path / "town")
     with pytest.warns(sceneadapt.SceneAdaptWarning, match="lacks the classes paint"):
-        found = evaluate(run, tmp_path, report=tmp_path / "report.html")
+        found = evaluate(run, tmp_path, max_unknown=10, report=tmp_path / "report.html")
     novelties = np.r_[found.predictions.novelties, found.others.novelties]
     auroc = roc_auc_score([0] * found.images + [1] * 12, novelties)
     share = found.others.statuses.count("unknown") / 12

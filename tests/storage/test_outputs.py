@@ -55,7 +55,11 @@ def test_overwrite_spares_inputs_models_and_pipes(command, run, scenes, tmp_path
 @pytest.mark.parametrize("verb", ["map", "savedmodel", "onnx", "litert"])
 def test_a_full_disk_gives_one_message_and_leaves_nothing(command, run, geotiff, tmp_path, verb):
     raster = geotiff(tmp_path / "in.tif", np.full((64, 64, 3), 90, "uint8"), crs=None)
-    line = ["map", run, raster] if verb == "map" else ["export", run, "--format", verb]
+    line = (
+        ["map", run, raster, "--stride", 32, "--max-unknown", 0]
+        if verb == "map"
+        else ["export", run, "--format", verb]
+    )
     limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, [600] * 2)
     done = command(*line, "--out", tmp_path / "out/x.tif", preexec_fn=limit)
     (said,) = [
