@@ -1,5 +1,6 @@
 """Measure training and mapping from labels on the ground."""
 
+import sys
 from pathlib import Path
 
 import cv2
@@ -17,6 +18,12 @@ import sceneadapt
 from sceneadapt.geo.sources import list_labelled
 
 PLACE = "EPSG:32633", rasterio.Affine(0.3, 0, 500_000, 0, -0.3, 4_000_000)
+# A child's peak memory starts at its parent's, so each command gets a small parent of its own.
+ALONE = """
+import json, resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(json.dumps({"megabytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024}))
+"""
 SETS = {
     "brandenburg": ("landuse.gpkg", "", "fclass"),
     "north_carolina": ("landsat96_points.shp", "landsat7_2000.tif", None),
@@ -134,7 +141,9 @@ def memory(data: Path, work: Path) -> None:
                 "--overwrite",
             ),
         }
-        found = {verb: run(*COMMAND, *line) for verb, line in lines.items()}
+        found = {
+            verb: run(sys.executable, "-c", ALONE, *COMMAND, *line) for verb, line in lines.items()
+        }
         figures = (
             f"{v} {one['seconds']:.0f} s, {one['megabytes']:.0f} MB" for v, one in found.items()
         )
