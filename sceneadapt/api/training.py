@@ -244,7 +244,7 @@ def _tell_outcome(card: Card) -> None:
         "Validation accuracy: " + ", ".join(f"{one:.2%} {key}" for key, one in accuracies.items())
     )
     if card.spec.name == FEW_LABELS_MODEL and card.spec.name in accuracies:
-        bars.remark(f"Keeping {card.spec.name}, which predicts about thirty times more slowly")
+        bars.remark(f"Keeping {card.spec.name}, which predicts far more slowly")
     if card.spec.exits_by_confidence and budget and card.calibration.threshold() > 1:
         warn(
             f"Early exit is off: a budget of {budget:g} points needs "
