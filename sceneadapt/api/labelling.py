@@ -1,6 +1,5 @@
 """The labelling loop: `audit` finds labels to check, and `suggest` images to label."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -87,7 +86,7 @@ def audit(
         )
     with staged(Path(out)) as draft:
         draft.mkdir()
-        named = {s.path: s.path if s.window else os.path.abspath(s.path) for s in scenes}
+        named = {s.path: s.absolute_path for s in scenes}
         rows = [(named[one.path], *one[1:]) for one in findings.suspects]
         write_csv(draft / "suspects.csv", [Suspect._fields, *rows])
         write_sheet(draft / PAGE, "Labels to check", audit_cards(findings, scenes), classes)
@@ -195,7 +194,7 @@ def _unlabelled(classifier: Classifier, pool: Sequence[Scene], reading: Reading)
 
 
 def _write_suggestions(folder: Path, scenes: Sequence[Scene], labels: Sequence[str]) -> None:
-    paths = [scene.path if scene.window else os.path.abspath(scene.path) for scene in scenes]
+    paths = [scene.absolute_path for scene in scenes]
     columns = {"path": paths, "label": labels, LABELLED_BY: [MODEL] * len(scenes)}
     write_csv(folder / "suggested.csv", [list(columns), *zip(*columns.values(), strict=True)])
     if scenes[0].window:

@@ -1,9 +1,5 @@
 """`sceneadapt compare`."""
 
-from typing import Annotated
-
-from typer import Option
-
 import sceneadapt
 from sceneadapt.cli import options
 
@@ -12,7 +8,7 @@ def compare(
     first: options.Model,
     second: options.Model,
     data: options.Sources,
-    split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "test",
+    split: options.Split = "test",
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,

@@ -14,7 +14,7 @@ def evaluate(
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,
-    split: Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")] = "test",
+    split: options.Split = "test",
     report: Annotated[
         str | None, Option(metavar="FILE.html", help="Write a report that needs no network.")
     ] = None,

@@ -30,6 +30,7 @@ Imagery = Annotated[
 LabelColumn = Annotated[
     str | None, Option(metavar="NAME", help="The shapes' classes.  [default: the only likely one]")
 ]
+Split = Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")]
 Tile = Annotated[
     str | None,
     Option(

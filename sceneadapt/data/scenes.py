@@ -1,5 +1,6 @@
 """Scenes: where an image's pixels are, and its label, whatever it was listed from."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -61,6 +62,11 @@ class Scene:
     window: Window | None = None
     shape: int | None = None
     content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
+
+    @property
+    def absolute_path(self) -> str:
+        """Its path as tables give it, from any folder. A window's is a name, and stays as it is."""
+        return self.path if self.window else os.path.abspath(self.path)
 
     @property
     def files(self) -> tuple[str, ...]:
