@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from sceneadapt.complexity.levels import Complexity, grade, unit_range
-from sceneadapt.complexity.study import DESCRIPTION, LOG_VERSION, REPEATS, image_id
+from sceneadapt.complexity.study import DESCRIPTION, LOG_VERSION, LONGEST_SEARCH, REPEATS, image_id
 from sceneadapt.data.scenes import Scene, class_names
 from sceneadapt.data.tables import Row, read_table
 from sceneadapt.errors import DataError, listed, warn
 
 MEMORY = "memory"
 TASKS = (MEMORY, "yes-no", "point")
+_DISTRACTED = 8  # Times a volunteer's own median. A slower answer is no measure of its image.
 _COLUMNS = ("version", "study", "volunteer", "trial", "task", "image", "correct")
 
 
@@ -126,20 +127,26 @@ def repeats_needed(trials: Sequence[Trial]) -> dict[str, float]:
     """Return how many repeats each image took to be recognised, on average.
 
     As in the paper, more is higher. An image that was never recognised counts as one repeat more
-    than it got. Someone who called most new images repeats was not playing, and is left out.
+    than it got. Someone who called most new images repeats, or who never pressed at all, was not
+    playing and is left out. So is an image of which a showing is missing before it was recognised.
     """
     seen: dict[tuple[str, str], dict[float, bool]] = defaultdict(dict)
-    firsts = defaultdict(list)
+    firsts, pressing = defaultdict(list), set()
     for trial in (trial for trial in trials if trial.task == MEMORY):
         seen[trial.volunteer, trial.image][trial.value] = trial.correct
+        if trial.correct == (trial.value > 0):
+            pressing.add(trial.volunteer)
         if trial.value == 0:
             firsts[trial.volunteer].append(trial.correct)
     if guessing := {volunteer for volunteer, right in firsts.items() if np.mean(right) < 0.5}:
         warn(f"Leaving out the memory game of {listed(sorted(guessing))}: mostly false alarms.")
+    if absent := {volunteer for volunteer, _ in seen} - pressing:
+        warn(f"Leaving out the memory game of {listed(sorted(absent))}: it has no press.")
     needed = defaultdict(list)
     for (volunteer, image), showings in seen.items():
         hits = [showing for showing, correct in showings.items() if showing and correct]
-        if volunteer not in guessing and (hits or REPEATS in showings):
+        whole = showings.keys() >= set(range(int(min(hits, default=REPEATS)) + 1))
+        if whole and volunteer not in guessing | absent:
             needed[image].append(min(hits, default=REPEATS + 1))
     return _means(needed)
 
@@ -147,8 +154,14 @@ def repeats_needed(trials: Sequence[Trial]) -> dict[str, float]:
 def search_times(trials: Sequence[Trial]) -> dict[str, float]:
     """Return each image's time to a right answer: the mean over the two kinds of question."""
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        if trial.task != MEMORY and trial.correct:
+    searches, own = [trial for trial in trials if trial.task != MEMORY], defaultdict(list)
+    for trial in searches:
+        own[trial.volunteer].append(trial.value)
+    limits = {who: min(LONGEST_SEARCH, _DISTRACTED * np.median(some)) for who, some in own.items()}
+    if slow := sum(trial.value > limits[trial.volunteer] for trial in searches):
+        warn(f"Leaving out {slow:,} answers that took so long that the volunteer was likely away.")
+    for trial in searches:
+        if trial.correct and trial.value <= limits[trial.volunteer]:
             times[trial.image][trial.task].append(trial.value)
     return _means({image: list(_means(kinds).values()) for image, kinds in times.items()})
 

@@ -18,6 +18,7 @@ from sceneadapt.reports.pictures import as_data_uri, preview
 
 LOG_VERSION = 1
 REPEATS = 2  # How often the memory game shows an image again.
+LONGEST_SEARCH = 30_000  # Milliseconds, after which a volunteer is taken to be away.
 MAX_IMAGES = 2000
 PAGE, DESCRIPTION = "index.html", "study.json"
 _SIDE = 384
@@ -65,7 +66,7 @@ def _expected(row: Row, width: int, height: int) -> dict[str, Any]:
         return {"task": "yes-no", "answer": "yes" if row.flag("answer") else "no"}
     if row["answer"] or not has_box:
         raise row.error(f"give either an answer (yes or no) or a box ({', '.join(_BOX)}).")
-    left, top, right, bottom = map(row.number, _BOX)
+    left, top, right, bottom = map(row.number, _BOX, (width, height) * 2)
     if not (0 <= left < right <= width and 0 <= top < bottom <= height and right - left >= 1):
         raise row.error(f"the box must be in pixels, inside the image's {width} x {height}.")
     return {"task": "point", "box": [left / width, top / height, right / width, bottom / height]}
@@ -101,7 +102,10 @@ def write_study(
         }
         for key, scene in chosen.items()
     ]
-    page = render("study.html", study=shared | {"repeats": REPEATS, "images": images})
+    page = render(
+        "study.html",
+        study=shared | {"repeats": REPEATS, "longest_search": LONGEST_SEARCH, "images": images},
+    )
     listing = {key: {"path": scene.path, "label": scene.label} for key, scene in chosen.items()}
     (folder / "logs").mkdir(parents=True)
     (folder / PAGE).write_text(page, encoding="utf-8")

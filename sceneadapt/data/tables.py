@@ -59,13 +59,18 @@ class Row:
         """Return the cell under one of `Header.others`."""
         return self.cells[self.header.others[heading]]
 
-    def number(self, column: str) -> float:
+    def number(self, column: str, most: float | None = None) -> float:
         """Return a cell as a number, with a point or a comma for its decimals.
 
-        No column that is read here needs three decimals, so `1,250` and `1.250` are thousands.
+        `1,250` and `1.250` are thousands, unless the column holds fractions of up to `most`.
         """
         text = re.sub(r"[\s']", "", self[column])
-        if grouped := re.fullmatch(r"([1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", text):
+        if most is not None and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+            if int(re.sub("[.,]", "", text)) <= most:
+                raise self.error(f"{column} is {text}. Is that thousands? Write 1250 or 1.25.")
+        elif grouped := re.fullmatch(
+            r"([1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)((?!\2)[.,]\d+)?", text
+        ):
             text = grouped[1].replace(grouped[2], "") + (grouped[3] or "")
         if not re.fullmatch(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d\d?)?", text):
             raise self.error(f"{column} is {self[column]!r}, but must be a number.")
@@ -87,8 +92,9 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
+    may_be_empty: Sequence[str] = (),
 ) -> list[Row]:
-    """Return the rows of a CSV file, each with a value in every `required` column.
+    """Return the rows of a CSV file, each with every `required` cell but for `may_be_empty`.
 
     The header is the first line that names all of those columns, in any letter case and with any
     usual separator. Empty rows are passed over. `aliases` gives a column's other accepted headings
@@ -112,7 +118,7 @@ def read_table(
                     f"it has {len(cells)} cells but the header has {width}. "
                     f"Put quotes round a value that holds {separator!r}."
                 )
-            if empty := [name for name in required if not row[name]]:
+            if empty := [name for name in required if not (row[name] or name in may_be_empty)]:
                 raise row.error(f"it has no {empty[0]}. Fill it in, or remove the row.")
             rows.append(row)
     except csv.Error as error:

@@ -96,3 +96,16 @@ def test_someone_who_calls_everything_a_repeat_is_left_out(data, log, tmp_path):
 def test_a_bad_log_is_named_with_its_row(data, log, tmp_path, spoil, message):
     with pytest.raises(DataError, match=rf"spoiled\.csv,? {message}"):
         score(data, tmp_path, good=log, spoiled=spoil(log))
+
+
+def test_a_log_with_no_press_and_a_two_minute_answer_move_no_score(data, log, tmp_path):
+    lines = log.replace("scripted", "away").splitlines()
+    silent = [one.replace(",1,yes", ",1,no").replace(",2,yes", ",2,no") for one in lines[:13]]
+    away = "\n".join([*silent, lines[13].replace(",1000", ",120000")])
+    with pytest.warns(sceneadapt.SceneAdaptWarning) as remarks:
+        found = score(data, tmp_path, one=log, two=away)
+    np.testing.assert_allclose(found.scores, [1, 1.45, 5.5, 10])
+    assert [one.message.args[0][:21] for one in remarks] == [
+        "Leaving out the memor",
+        "Leaving out 1 answers",
+    ]
