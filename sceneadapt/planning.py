@@ -12,20 +12,21 @@ from sceneadapt import __version__
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.data.copies import SplitRecord, record_splits
 from sceneadapt.data.groups import read_groups
+from sceneadapt.data.label_lists import AS_FOUND, Expected
 from sceneadapt.data.preparation import Prepared, prepare
 from sceneadapt.data.scenes import BUFFER
 from sceneadapt.data.statistics import learn_input_spec, typical_side
-from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.errors import DataError, SettingError, listed, warn
 from sceneadapt.geo.sources import Labelled, list_labelled
-from sceneadapt.spec.catalog import entry_named
+from sceneadapt.spec.catalog import entry_named, require_unrouted
 from sceneadapt.spec.model import Spec
 from sceneadapt.spec.plan import Plan, choose_size, make_plan, settle_model, with_rival
-from sceneadapt.spec.recipe import Recipe
+from sceneadapt.spec.recipe import DEFAULT_COVER, Recipe
 from sceneadapt.spec.schedule import make_schedule
 from sceneadapt.storage.hub import fetch_weights
 from sceneadapt.storage.identity import Identity
 from sceneadapt.storage.model_folder import WEIGHTS, ModelFolder, checksum, open_folder
-from sceneadapt.task.targets import class_key
+from sceneadapt.task.targets import class_key, require_one_label
 from sceneadapt.text import printable
 
 
@@ -74,7 +75,7 @@ class Job:
         earlier = self.init.split_record() if self.init else None
         return record_splits(self.data.scenes, self.data.folds > 1, earlier)
 
-    def provenance(self, spec: Spec, accuracies: dict[str, float]) -> dict[str, Any]:
+    def provenance(self, spec: Spec, scores: dict[str, float]) -> dict[str, Any]:
         """Return where the model comes from, for its card."""
         recipe = self.plan.recipe
         record = entry_named(spec.name).pretrained if recipe.pretrained else None
@@ -86,7 +87,7 @@ class Job:
             "pretrained": record and {"repository": record.repository, "licence": record.licence},
             "images": self.data.counts,
             "folds": self.data.folds,
-            "validation_accuracy": accuracies,
+            "validation_" + self.data.task.score_name.replace(" ", "_"): scores,
         }
 
 
@@ -104,11 +105,23 @@ def make_job(data: Labelled, labelling: Mapping[str, Any], wanted: Recipe, devic
     if init and not wanted.weights:
         wanted = wanted.filled(pretrained=bool(init.card.provenance.get("pretrained")))
     wanted = settle_model(wanted, init_spec)
-    on_ground = {**labelling, "tile": wanted.tile, "any_scale": True}
-    known_ground = init_spec and init_spec.input.ground_metres and init_spec.input.centred
-    scenes = list_labelled(data, on_ground, init_spec.input if init_spec and known_ground else None)
+    options = {**labelling, **wanted.model_dump(include={"tile", "multilabel", "cover"})}
+    known = init_spec and init_spec.input
+    from_shapes = (
+        known if known and known.ground_metres and (known.centred or known.cover) else None
+    )
+    expected = Expected.by(init_spec) if init_spec else AS_FOUND
+    scenes = list_labelled(data, options | {"any_scale": True}, from_shapes, expected=expected)
+    require_unrouted(str(wanted.model), scenes[0].multilabel)
+    if scenes[0].multilabel:
+        wanted = wanted.model_copy(update={"multilabel": True})
+    elif wanted.cover:
+        raise SettingError("cover is for several labels a scene. Pass --multilabel as well.")
     if scenes[0].window:
-        wanted = wanted.filled(tile=scenes[0].window.height)
+        cover = (from_shapes and from_shapes.cover) or DEFAULT_COVER
+        wanted = wanted.filled(
+            tile=scenes[0].window.height, cover=cover if wanted.multilabel else None
+        )
     prepared = prepare(scenes, wanted, init.split_record() if init else None)
     if init_spec:
         prepared = replace(prepared, classes=_in_earlier_order(prepared.classes, init_spec.classes))
@@ -118,6 +131,8 @@ def make_job(data: Labelled, labelling: Mapping[str, Any], wanted: Recipe, devic
         prepared.survey, train, size, wanted, init_spec.input if init_spec else None
     )
     if wanted.keep_heads and init_spec:  # The heads know only the scaling that they learned with.
+        if not init_spec.thresholds:
+            require_one_label(scenes, "this model")
         if input_spec.dtype != init_spec.input.dtype or len(input_spec.bands) != len(
             init_spec.input.bands
         ):

@@ -35,6 +35,10 @@ catalog.MODELS["routed-tiny"] = catalog.Entry(
     (("stage1", "pooled"), ("stage2", "linear"), ("stage3", "linear")),
     router="single-tiny",
 )
+TAGS = {
+    **{"water": "water", "forest": "trees", "farmland": "", "river": "land;water"},
+    **{"town": "houses;streets", "village": "houses;land"},
+}
 GROUPS = (
     "class,level\nwater,low\nforest,low\nfarmland,middle\nriver,middle\ntown,high\nvillage,high\n"
 )
@@ -49,6 +53,14 @@ def scenes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tagged(scenes):
+    """A manifest of those scenes that gives each any number of labels, by what it holds."""
+    rows = [f"{path},{TAGS[path.parent.name]}" for path in sorted(scenes.glob("*/*"))]
+    (path := scenes.with_name("tagged.csv")).write_text("\n".join(["path,labels", *rows]))
+    return path
+
+
+@pytest.fixture(scope="session")
 def groups(tmp_path_factory):
     path = tmp_path_factory.mktemp("groups") / "groups.csv"
     path.write_text(GROUPS)
@@ -56,7 +68,7 @@ def groups(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(scenes, groups, fetch, tmp_path_factory):
+def trained(scenes, tagged, groups, fetch, tmp_path_factory):
     """Return a function from a tiny model's name to its classifier, trained once."""
     made = {}
 
@@ -83,8 +95,9 @@ def trained(scenes, groups, fetch, tmp_path_factory):
         if name not in made:
             extra = {"groups": groups, "router": {"epochs": 12}} if name == "routed-tiny" else {}
             out = tmp_path_factory.mktemp("runs") / name
+            data, model = (tagged, "adaptive-tiny") if name == "multilabel" else (scenes, name)
             made[name] = sceneadapt.train(
-                scenes, out, model=name, epochs=12, max_accuracy_drop=2, progress=False, **extra
+                data, out, model=model, epochs=12, max_accuracy_drop=2, progress=False, **extra
             )
         return made[name]
 
@@ -146,7 +159,7 @@ def run_script():
         line = [sys.executable, "-c", driver, *paths]
         rows = subprocess.check_output(line, cwd=folder, encoding="utf-8").splitlines()
         labels, confidences, exits = zip(*(row.rsplit(" ", 2) for row in rows), strict=True)
-        labels = ["" if label in ("(unknown)", "(empty)") else label for label in labels]
+        labels = ["" if label in ("(unknown)", "(empty)", "(none)") else label for label in labels]
         return labels, list(map(float, confidences)), list(exits)
 
     return call

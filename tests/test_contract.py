@@ -14,7 +14,7 @@ from sceneadapt.models.devices import keras_runner
 from sceneadapt.policy.chain import run_chain, with_novelty
 from sceneadapt.serving.sessions import serve
 
-KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny", "thinned"]
+KINDS = ["single-tiny", "routed-tiny", "adaptive-tiny", "thinned", "multilabel"]
 
 
 def read_image(image, *arguments):
@@ -24,6 +24,11 @@ def read_image(image, *arguments):
 @pytest.fixture(scope="module", params=KINDS)
 def classifier(request, trained):
     return trained(request.param)
+
+
+@pytest.fixture(scope="module")
+def data(classifier, scenes, tagged):
+    return tagged if classifier.spec.thresholds else scenes
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +72,9 @@ def test_it_learns(found, held_out):
     assert np.mean([a == b.label for a, b in zip(found.labels, held_out, strict=False)]) > 0.75
 
 
-def test_every_row_is_a_distribution_and_several_exits_answer(classifier, found):
-    np.testing.assert_allclose(found.probabilities.sum(axis=1), 1, atol=1e-5)
+def test_every_row_holds_probabilities_and_several_exits_answer(classifier, found):
+    assert 0 <= found.probabilities.min() < found.probabilities.max() <= 1
+    assert np.allclose(found.probabilities.sum(axis=1), 1, atol=1e-5) == found.task.exclusive
     assert len(set(found.exits)) >= min(2, len(classifier.spec.exits))
 
 
@@ -138,10 +144,10 @@ def test_a_portable_export_s_own_script_agrees_with_predict(
     np.testing.assert_allclose(confidences, found.confidences, atol=1e-4)
 
 
-def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_out):
-    evaluation = sceneadapt.evaluate(classifier, scenes, progress=False)
+def test_evaluate_scores_the_saved_test_split(classifier, data, found, held_out):
+    evaluation = sceneadapt.evaluate(classifier, data, progress=False)
     assert sorted(evaluation.predictions.paths) == sorted(scene.path for scene in held_out)
-    right = sum(a == b.label for a, b in zip(found.nearest, held_out, strict=False))
+    right = sum(a == b.label for a, b in zip(found.guesses, held_out, strict=False))
     assert evaluation.accuracy == right / len(held_out)
     if classifier.spec.router:
         levels = {name: exit for exit in classifier.spec.exits for name in exit.classes}
@@ -157,16 +163,18 @@ def test_evaluate_scores_the_saved_test_split(classifier, scenes, found, held_ou
         )
 
 
-def test_users_can_fit_the_keras_model_on_the_dataset(classifier, scenes):
+def test_users_can_fit_the_keras_model_on_the_dataset(classifier, data):
     model = sceneadapt.load(classifier.path).model
-    losses = "sparse_categorical_crossentropy"
+    losses = (
+        "binary_crossentropy" if classifier.spec.thresholds else "sparse_categorical_crossentropy"
+    )
     model.compile(
         "sgd", dict.fromkeys(model.output, losses) if isinstance(model.output, dict) else losses
     )
     # A label that did not match its output would give a loss near or above chance's.
     assert model.evaluate(
-        sceneadapt.dataset(scenes, model, split="test"), verbose=0, return_dict=True
+        sceneadapt.dataset(data, model, split="test"), verbose=0, return_dict=True
     )["loss"] < 0.7 * len(model.outputs)
     assert np.isfinite(
-        model.fit(sceneadapt.dataset(scenes, model), shuffle=False, verbose=0).history["loss"][0]
+        model.fit(sceneadapt.dataset(data, model), shuffle=False, verbose=0).history["loss"][0]
     )

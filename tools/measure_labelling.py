@@ -64,7 +64,7 @@ def audit(data: Path, work: Path) -> None:
                 write_rows(work / "noisy.csv", changed), fresh(work / "audit"), **QUIET
             )
             seconds, first = time.perf_counter() - started, result.suspects[: len(planted)]
-            features, truth, _ = given.pop()
+            _, features, truth, *_ = given.pop()
             linear = LogisticRegression(C=0.01)
             guesses = cross_val_predict(linear, scale(features), truth, method="predict_proba")
             theirs = np.argsort(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sceneadapt import progress as bars
 from sceneadapt.api.training import train
 from sceneadapt.data.copies import record_splits
+from sceneadapt.data.label_lists import AS_FOUND, Expected
 from sceneadapt.data.preparation import prepare
 from sceneadapt.data.scenes import SPLITS, class_names, split_named
 from sceneadapt.data.sources import list_scenes
@@ -58,6 +59,7 @@ def build_model(
     weights: PathLike | None = None,
     width: float = 1.0,
     batch_norm: bool | None = None,
+    multilabel: bool = False,
 ) -> "keras.Model":
     """Return an uncompiled `keras.Model` from RGB pixels, 0 to 255, to probabilities.
 
@@ -71,6 +73,7 @@ def build_model(
         weights: A local copy of those weights, to use in place of the hub's.
         width: Multiplies every channel count.
         batch_norm: None for the model's published form.
+        multilabel: Give each class a probability of its own, for images of several labels.
 
     Example:
         >>> model = sceneadapt.build_model("resnet18", classes=10, size=128, pretrained=True)
@@ -92,6 +95,7 @@ def build_model(
         groups=groups,
         width=width,
         batch_norm=batch_norm,
+        multilabel=multilabel,
     )
     record = entry_named(spec.name).pretrained
     published = fetch_weights(record, weights) if record and recipe.pretrained else {}
@@ -117,10 +121,11 @@ def dataset(
 ) -> "tf.data.Dataset":
     """Return `(pixels, targets, weights)` batches that suit `model.fit` and `model.evaluate`.
 
-    Pixels are float32 at the model's size. Targets are class indices, in a dict by exit if the
-    model has several; a weight is zero where an exit does not know an image's class. The `train`
-    split is shuffled, flipped and turned. Data without splits is divided as `train` would divide
-    it with this seed. `bands` and `value_range` are as for `predict`.
+    Pixels are float32 at the model's size. Targets are class indices, or rows of 0 and 1 for
+    several labels, in a dict by exit if the model has several. A weight is zero where an exit does
+    not know an image's class. The `train` split is shuffled, flipped and turned. Data without
+    splits is divided as `train` would divide it with this seed.
+    `bands` and `value_range` are as for `predict`.
 
     Example:
         >>> model.fit(sceneadapt.dataset("scenes/", model, split="train"), epochs=5)
@@ -128,8 +133,9 @@ def dataset(
     name = split_named(split) or split
     require_choice("split", name, SPLITS)
     recipe = make_recipe(None, seed=seed, batch_size=batch_size)
+    spec = getattr(model, "spec", None)
     with bars.showing(False):
-        prepared = prepare(list_scenes(data), recipe)
+        prepared = prepare(list_scenes(data, None, Expected.by(spec) if spec else AS_FOUND), recipe)
 
     from sceneadapt.training.keras_dataset import scene_batches
 
@@ -172,7 +178,9 @@ def adopt(
             "one that was saved, build it again and call its `load_weights`."
         )
     if getattr(model, "numbered", False):
-        if len(classes := class_names(list_scenes(data))) != len(spec.classes):
+        if len(classes := class_names(list_scenes(data, None, Expected.by(spec)))) != len(
+            spec.classes
+        ):
             raise DataError(
                 f"The model has {len(spec.classes)} classes, and {data} {len(classes)}."
             )

@@ -14,6 +14,7 @@ from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike
 from sceneadapt.spec.recipe import make_recipe
 from sceneadapt.storage.outputs import require_empty, staged
+from sceneadapt.task.targets import require_one_label
 
 
 @checked
@@ -46,7 +47,8 @@ def score_complexity(
     if out is not None:
         require_empty(Path(out))
     with bars.showing(progress):
-        found = survey(list_scenes(data)).require_readable()
+        require_one_label(scenes := list_scenes(data), "a measure of complexity")
+        found = survey(scenes).require_readable()
         if logs is None:
             from sceneadapt.complexity.automatic import score_automatically
 
@@ -94,7 +96,8 @@ def make_study(
         raise SettingError(f"--per-class is {per_class}. Give 1 or more.")
     require_empty(Path(out))
     with bars.showing(progress):
-        found = survey(list_scenes(data)).require_readable()
+        require_one_label(scenes := list_scenes(data), "a measure of complexity")
+        found = survey(scenes).require_readable()
         asked = read_questions(Path(questions), found) if questions else []
         if not asked:
             warn("Without --questions the page runs the memory game, and no visual search.")

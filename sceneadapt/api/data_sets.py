@@ -21,7 +21,7 @@ from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Rasters
 from sceneadapt.spec.recipe import make_recipe
 from sceneadapt.storage.outputs import require_free, write_csv
-from sceneadapt.task.targets import class_key
+from sceneadapt.task.targets import class_key, require_one_label
 
 
 @checked
@@ -31,6 +31,7 @@ def describe_data(
     imagery: Rasters | None = None,
     label_column: str | None = None,
     tile: int | str | None = None,
+    multilabel: bool | None = None,
     examples: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -89,7 +90,7 @@ def make_manifest(
     if per_class is not None and per_class < 1:
         raise SettingError(f"per_class is {per_class}. Give 1 or more.")
     require_free(Path(out), overwrite=False)
-    scenes = list_scenes(data)
+    require_one_label(scenes := list_scenes(data), "make_manifest")
     by_class: dict[str, list[Scene]] = {}
     for scene in scenes:
         by_class.setdefault(class_key(scene.label), []).append(replace(scene, split=""))

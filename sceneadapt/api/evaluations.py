@@ -8,6 +8,7 @@ from pathlib import Path
 from sceneadapt import progress as bars
 from sceneadapt.api.explanations import explain
 from sceneadapt.data.inputs import Images
+from sceneadapt.data.label_lists import Expected
 from sceneadapt.data.scenes import class_names
 from sceneadapt.errors import SettingError, listed, warn
 from sceneadapt.evaluation.budgets import trade_off
@@ -97,7 +98,9 @@ def evaluate(
     reading = Reading.of(locals())
     options = locals()
     with bars.showing(progress):
-        scenes = list_labelled(data, options, classifier.spec.input)
+        scenes = list_labelled(
+            data, options, classifier.spec.input, expected=Expected.by(classifier.spec)
+        )
     if report is not None:
         read = chain(
             source_paths(data), classifier.path.iterdir(), *(scene.files for scene in scenes)
@@ -110,13 +113,13 @@ def evaluate(
         )
         evaluation = score(classifier, scenes, reading, split, left_out)
         if report is not None:
-            from sceneadapt.reports.report import write_report
+            from sceneadapt.reports.report import Subject, write_report
 
             maps = functools.partial(explain, classifier, **reading.model_dump())
             write_report(
                 Path(report),
                 evaluation,
-                classifier.folder.card,
+                Subject(classifier.name, list(map(str, source_paths(data))), classifier.policy),
                 reading,
                 classifier.history,
                 trade_off(classifier, evaluation, reading),
@@ -152,6 +155,8 @@ def compare(
     """
     options, reading = dict(locals()), Reading.of(locals())
     classifiers = [as_classifier(model, options) for model in (first, second)]
+    if len({type(one.policy.task) for one in classifiers}) > 1:
+        raise SettingError("One of these models gives several labels an image, and one only one.")
     grounds = [round(one.spec.input.ground_metres or 0) for one in classifiers]
     if imagery and not tile and grounds[0] != grounds[1]:
         raise SettingError(
@@ -159,7 +164,8 @@ def compare(
             "Evaluate each, or give --tile to run both at one size."
         )
     with bars.showing(progress):
-        scenes = list_labelled(data, options, classifiers[0].spec.input)
+        spec = classifiers[0].spec
+        scenes = list_labelled(data, options, spec.input, expected=Expected.by(spec))
         for classifier in classifiers:
             scenes, others = set_others_apart(scenes, classifier)
             if others:

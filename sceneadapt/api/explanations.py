@@ -20,7 +20,7 @@ from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.explanations import METHODS, Explanation
 from sceneadapt.spec.inputs import PathLike, Reading
 from sceneadapt.storage.outputs import require_empty, staged
-from sceneadapt.task.targets import class_key
+from sceneadapt.task.targets import class_key, require_one_label
 
 if TYPE_CHECKING:
     from sceneadapt.explanation.explainer import Explained, Explainer
@@ -54,7 +54,7 @@ def explain(
         model: A classifier, or its folder.
         images: As `Classifier.stream` takes them. It describes the options from there on too.
         out: A new folder, for an overlay and a `.npy` of each image, and `explanations.csv`.
-        top: How many of the likeliest classes get a map. More than one adds a strip of them.
+        top: How many of the likeliest classes get a map. Each of several labels always does.
         occlude: Add a picture of how the map and the answer change as its regions are hidden.
         method: `cam`, `grad-cam`, `grad-cam++` or `score-cam`. None takes the best valid one.
         exit: The exit to explain. None takes the one that answered.
@@ -203,7 +203,7 @@ def count_regions(
     Example:
         >>> sceneadapt.count_regions("runs/first", "scenes/")["classes"]["river"]
     """
-    scenes = list_scenes(data)
+    require_one_label(scenes := list_scenes(data), "count_regions")
     explainer, batches, failures = _start(model, scenes, locals())
     if groups is None:
         spec = explainer.classifier.spec

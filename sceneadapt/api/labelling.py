@@ -26,7 +26,7 @@ from sceneadapt.spec.predictions import Predictions, joined
 from sceneadapt.spec.recipe import make_recipe
 from sceneadapt.storage.hub import fetch_weights
 from sceneadapt.storage.outputs import require_empty, staged, write_csv
-from sceneadapt.task.targets import class_indices
+from sceneadapt.task import task_for
 
 PAGE = "index.html"
 _FOLDS = 10
@@ -40,6 +40,7 @@ def audit(
     imagery: Rasters | None = None,
     label_column: str | None = None,
     tile: int | str | None = None,
+    multilabel: bool | None = None,
     bands: Sequence[int] | None = None,
     nodata: float | str | None = None,
     weights: PathLike | None = None,
@@ -60,9 +61,11 @@ def audit(
     with bars.showing(progress):
         found = survey(list_labelled(data, options), recipe.nodata).require_readable()
         scenes, classes = found.scenes, class_names(found.scenes)
-        copies, truth = number_copies(scenes), class_indices(scenes, classes)
+        copies, task = number_copies(scenes), task_for(scenes, classes)
         # Only copies share a fold: neighbours on the ground are fair evidence of a label.
-        apart = [Scene(label=one.label, digest=one.digest) for one in scenes]
+        apart = [
+            Scene(label=one.label, digest=one.digest, multilabel=one.multilabel) for one in scenes
+        ]
         folds = np.array(deal_folds(apart, copies, [True] * len(scenes), _FOLDS, 0))
         if len(classes) < 2 or folds.max() < 0:
             raise DataError("An audit needs two or more classes, and several images of a class.")
@@ -78,8 +81,9 @@ def audit(
 
         require_device(device)
         features = frozen_features(scenes, input_spec, published, device)
+        judged = judge_labels(task, features, task.truth(scenes, classes), len(classes), folds)
         findings = Audit(
-            rank_suspects(scenes, classes, truth, judge_labels(features, truth, folds)),
+            rank_suspects(task, scenes, classes, judged),
             [[one.path for one in same] for same in sets_of_copies(scenes, copies)],
             [scenes[row].path for row in find_outliers(features)],
             Path(out, PAGE),
@@ -89,7 +93,7 @@ def audit(
         named = {s.path: s.absolute_path for s in scenes}
         rows = [(named[one.path], *one[1:]) for one in findings.suspects]
         write_csv(draft / "suspects.csv", [Suspect._fields, *rows])
-        write_sheet(draft / PAGE, "Labels to check", audit_cards(findings, scenes), classes)
+        write_sheet(draft / PAGE, "Labels to check", audit_cards(findings, scenes), task, classes)
     return findings
 
 
@@ -158,8 +162,14 @@ def suggest(
     found, scenes = found[rows], [scenes[row] for row in rows]
     with staged(Path(out)) as draft:
         draft.mkdir()
-        _write_suggestions(draft, scenes, found.nearest)
-        write_sheet(draft / PAGE, "Images to label", suggestion_cards(found, scenes), found.classes)
+        _write_suggestions(draft, scenes, found.guesses)
+        write_sheet(
+            draft / PAGE,
+            "Images to label",
+            suggestion_cards(found, scenes),
+            found.task,
+            found.classes,
+        )
     return found
 
 
@@ -171,11 +181,13 @@ def _list_pool(
     from sceneadapt.geo.pool import is_large_raster, list_tiles
 
     input_spec = classifier.spec.input
-    with warnings.catch_warnings(action="ignore"):
-        first = list(list_images(images))[:1]
-    if tile or (first and is_large_raster(first[0], input_spec)):
+    with warnings.catch_warnings(record=True, action="always") as remarks:
+        scenes = [] if tile else list(list_images(images))
+    if tile or (scenes and is_large_raster(scenes[0], input_spec)):
         return list_tiles(open_imagery(images), input_spec, tile, reading.any_scale)
-    return list(list_images(images))
+    for remark in remarks:  # Files that lie beside imagery are no loss, but here they may be.
+        warn(str(remark.message))
+    return scenes
 
 
 def _unlabelled(classifier: Classifier, pool: Sequence[Scene], reading: Reading) -> list[Scene]:

@@ -71,6 +71,7 @@ def map_scene(
     from sceneadapt.geo.imagery import open_imagery
     from sceneadapt.geo.labels import list_windows
     from sceneadapt.geo.legend import UNKNOWN_NAME, make_legend
+    from sceneadapt.geo.map_bands import bands_for
     from sceneadapt.geo.mapping import classify
     from sceneadapt.geo.polygons import write_patches
     from sceneadapt.geo.scene_map import SceneMap, write_map
@@ -86,6 +87,9 @@ def map_scene(
         raise SettingError("--label-column is for test labels. Give --labels as well.")
     reading, classifier = Reading.of(locals()), as_classifier(model, locals())
     spec, legend = classifier.spec, make_legend(classifier.classes, colours)
+    layout = bands_for(spec, legend)
+    if labels and not classifier.policy.task.exclusive:
+        raise SettingError("--labels corrects areas only for one label a cell. Use `evaluate`.")
     others = [
         file_of(one) for one in (aoi, labels, colours) if one and not isinstance(one, Mapping)
     ]
@@ -123,8 +127,8 @@ def map_scene(
         with scratch_beside(out) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}
             rows = classify(imagery, grid, region, classifier, reading)
-            areas = write_map(drafts["map"], imagery.reader.raster, grid, spec, legend, rows)
-            write_style(drafts["style"], legend)
+            areas = write_map(drafts["map"], imagery.reader.raster, grid, layout, rows)
+            write_style(drafts["style"], layout.palette())
             write_csv(drafts["areas"], [AREA_COLUMNS, *areas])
             estimates = []
             if labels:
@@ -132,8 +136,8 @@ def map_scene(
                     estimates = estimate_areas(made.read(1), grid, legend, areas, tests)
                 write_csv(drafts["estimates"], [Estimate._fields, *estimates])
             if polygons := [drafts[kind] for kind in ("geojson", "gpkg") if kind in drafts]:
-                write_patches(polygons, drafts["map"], imagery, grid, legend)
-            view = view_map(drafts["map"], imagery, grid, legend, reading)
+                write_patches(polygons, drafts["map"], imagery, grid, layout)
+            view = view_map(drafts["map"], imagery, grid, layout, reading)
             draw_map(drafts["preview"], view, legend, areas)
             names = {"imagery": Path(imagery.name).name, "model": classifier.name}
             write_map_page(drafts["page"], view, legend, areas, estimates, {**facts, **names})

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sceneadapt import progress as bars
+from sceneadapt.data.label_lists import label_heading
 from sceneadapt.data.manifests import manifest_rows
-from sceneadapt.data.scenes import SPLITS, VALIDATION, Scene
+from sceneadapt.data.scenes import NO_LABEL, SPLITS, VALIDATION, Scene
 from sceneadapt.errors import SettingError, TrainingError, require_choice, warn
 from sceneadapt.evaluation.budgets import replay_budgets
 from sceneadapt.evaluation.scoring import score_outputs
-from sceneadapt.geo.sources import Labelled
+from sceneadapt.geo.sources import Labelled, source_paths
 from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
 from sceneadapt.planning import Job, make_job
 from sceneadapt.policy.stopping import Policy
@@ -26,11 +27,13 @@ from sceneadapt.spec.recipe import Recipe, make_recipe
 from sceneadapt.storage.model_folder import Card
 from sceneadapt.storage.outputs import write_csv
 from sceneadapt.storage.run_folder import RunFolder
+from sceneadapt.task import task_of
 
 if TYPE_CHECKING:
     from sceneadapt.training.calibration import FittedModel
 
 RecipeLike = PathLike | Mapping[str, Any] | None
+Labels = Sequence[str | int | Sequence[str | int]]
 
 
 @checked
@@ -38,7 +41,7 @@ def train(
     data: Labelled,
     out: PathLike,
     *,
-    labels: Sequence[str | int] | None = None,
+    labels: Labels | None = None,
     imagery: Rasters | None = None,
     label_column: str | None = None,
     recipe: RecipeLike = None,
@@ -59,6 +62,8 @@ def train(
     nodata: float | str | None = None,
     ground_metres: float | str | None = None,
     tile: int | str | None = None,
+    multilabel: bool | None = None,
+    cover: float | None = None,
     size: int | None = None,
     width: float | None = None,
     batch_norm: bool | None = None,
@@ -98,7 +103,7 @@ def train(
             ground: a file of polygons or points, or a raster of class numbers. Of several, later
             ones add scenes and correct labels. With `labels`, it is images as `predict` takes them.
         out: The run folder to make.
-        labels: The class of each of those images.
+        labels: The class of each of those images, or a list of classes for each.
         imagery: A raster, or files and folders of adjoining rasters or of a file a band.
         label_column: The shapes' column of classes, unless only one could be meant.
         recipe: A YAML file or a mapping of settings.
@@ -147,14 +152,14 @@ def train(
                     fitted = fit_plan(
                         plan, job.data, published, earlier, distribution, run, callbacks
                     )
-                    spec = fitted.network.spec
-                    facts = job.provenance(spec, fitted.accuracies)
-                    card = Card(spec=spec, calibration=fitted.calibration, provenance=facts)
+                    facts = job.provenance(fitted.spec, fitted.scores)
+                    card = Card(spec=fitted.spec, calibration=fitted.calibration, provenance=facts)
                     write_model(
                         run.model, fitted.network, fitted.detectors, card, job.split_record()
                     )
-                _tell_outcome(card)
-                _write_records(run, job, fitted, card)
+                _tell_outcome(card, fitted.scores)
+                sources = [] if labels else list(map(str, source_paths(data)))
+                _write_records(run, job, fitted, sources)
                 if fitted.divergence:
                     raise TrainingError(
                         f"{fitted.divergence} The last good weights are in {run.abandon()}, which "
@@ -168,7 +173,7 @@ def train(
 def plan_training(
     data: Labelled,
     *,
-    labels: Sequence[str | int] | None = None,
+    labels: Labels | None = None,
     imagery: Rasters | None = None,
     label_column: str | None = None,
     recipe: RecipeLike = None,
@@ -208,10 +213,10 @@ def _warn_of_callbacks(job: Job) -> None:
         )
 
 
-def _write_records(run: RunFolder, job: Job, fitted: "FittedModel", card: Card) -> None:
+def _write_records(run: RunFolder, job: Job, fitted: "FittedModel", sources: list[str]) -> None:
     """Write all of a run but its model. The report is of held-out images, never of test ones."""
     from sceneadapt.complexity.results import write_complexity
-    from sceneadapt.reports.report import write_report
+    from sceneadapt.reports.report import Subject, write_report
     from sceneadapt.training.tensorboard import scalar_log
 
     run.write_records(job.plan.recipe, fitted.history)
@@ -219,12 +224,14 @@ def _write_records(run: RunFolder, job: Job, fitted: "FittedModel", card: Card) 
     if job.complexity:
         write_complexity(job.complexity, run.complexity)
     with scalar_log(run.tensorboard) as log:
-        log(0, {f"calibrated validation accuracy/{k}": one for k, one in fitted.accuracies.items()})
-    policy = Policy(card.spec, card.calibration)
+        name = f"calibrated validation {job.data.task.score_name}"
+        log(0, {f"{name}/{key}": one for key, one in fitted.scores.items()})
+    policy = Policy(fitted.spec, fitted.calibration)
     split = "cross-validation" if job.data.folds > 1 else VALIDATION
     scores = score_outputs(policy, job.data.held_out, fitted.outputs, split)
     budgets = replay_budgets(policy, fitted.outputs, scores.truth)
-    write_report(run.report, scores, card, Reading(), fitted.history, budgets)
+    subject = Subject(run.out.resolve().name, sources, policy)
+    write_report(run.report, scores, subject, Reading(), fitted.history, budgets)
 
 
 def _write_split(run: RunFolder, scenes: Sequence[Scene]) -> None:
@@ -234,16 +241,15 @@ def _write_split(run: RunFolder, scenes: Sequence[Scene]) -> None:
     from sceneadapt.geo.polygons import write_tiles
 
     kept = [scene for scene in scenes if scene.split in SPLITS]
-    columns = {name: [getattr(one, name) for one in kept] for name in ("label", "split", "shape")}
-    write_tiles(run.split_tiles, kept, columns)
+    columns = {name: [getattr(one, name) for one in kept] for name in ("split", "shape")}
+    labels = {label_heading(kept): [scene.label or NO_LABEL for scene in kept]}
+    write_tiles(run.split_tiles, kept, labels | columns)
 
 
-def _tell_outcome(card: Card) -> None:
-    accuracies, budget = card.provenance["validation_accuracy"], card.calibration.max_accuracy_drop
-    bars.remark(
-        "Validation accuracy: " + ", ".join(f"{one:.2%} {key}" for key, one in accuracies.items())
-    )
-    if card.spec.name == FEW_LABELS_MODEL and card.spec.name in accuracies:
+def _tell_outcome(card: Card, scores: Mapping[str, float]) -> None:
+    budget, each = card.calibration.max_accuracy_drop, (f"{v:.2%} {k}" for k, v in scores.items())
+    bars.remark(f"Validation {task_of(card.spec).score_name}: {', '.join(each)}")
+    if card.spec.name == FEW_LABELS_MODEL and card.spec.name in scores:
         bars.remark(f"Keeping {card.spec.name}, which predicts far more slowly")
     if card.spec.exits_by_confidence and budget and card.calibration.threshold() > 1:
         warn(

@@ -14,6 +14,7 @@ def audit(
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,
+    multilabel: options.Multilabel = None,
     bands: options.Bands = None,
     nodata: options.Nodata = None,
     weights: options.Weights = None,

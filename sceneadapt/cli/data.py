@@ -13,6 +13,7 @@ def data(
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,
+    multilabel: options.Multilabel = None,
     examples: Annotated[
         str | None, Option(metavar="FILE.png", help="Draw a few scenes of each class.")
     ] = None,

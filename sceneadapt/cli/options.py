@@ -30,6 +30,14 @@ Imagery = Annotated[
 LabelColumn = Annotated[
     str | None, Option(metavar="NAME", help="The shapes' classes.  [default: the only likely one]")
 ]
+Multilabel = Annotated[
+    bool | None,
+    Option(
+        "--multilabel/--no-multilabel",
+        help="Whether an image may have several labels, or none.  [default: from the data]",
+        show_default=False,
+    ),
+]
 Split = Annotated[str, Option(metavar="NAME", help="train, validation, test or all.")]
 Tile = Annotated[
     str | None,

@@ -29,9 +29,11 @@ def suggest(
     as_json: options.Json = False,
 ) -> None:
     """Choose the images to label next, and write a page on which to label them."""
+    from sceneadapt.api.labelling import PAGE
+
     found = sceneadapt.suggest(
         model, files, out, **options.options_for(sceneadapt.suggest, locals())
     )
-    page = Path(out, "index.html")
+    page = Path(out, PAGE)
     facts = {"page": str(page), "suggested": [one._asdict() for one in found]}
     options.show(as_json, facts, f"Label these {len(found):,} images in {page}")

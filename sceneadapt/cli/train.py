@@ -16,6 +16,7 @@ def train(
     imagery: options.Imagery = None,
     label_column: options.LabelColumn = None,
     tile: options.Tile = None,
+    multilabel: options.Multilabel = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="See `sceneadapt models`.  [default: adaptive]")
     ] = None,

@@ -24,6 +24,7 @@ from sceneadapt.spec.inputs import IMAGENET_DEVIATION, IMAGENET_MEAN, InputSpec,
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.hub import fetch_weights
+from sceneadapt.task import OneLabel
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.discriminant import held_out_logits
 from sceneadapt.training.frozen_pass import sweep
@@ -77,5 +78,5 @@ def edge_density(image: np.ndarray, input_spec: InputSpec) -> float:
 
 def held_out_loss(features: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Return each row's cross-entropy under a discriminant fitted to the other folds."""
-    logits = held_out_logits(features, truth, folds)
+    logits = held_out_logits(OneLabel(), features, truth, truth.max() + 1, folds)
     return -log_softmax(logits, axis=1)[np.arange(len(truth)), truth]

@@ -42,7 +42,8 @@ def find_blocks(scenes: Sequence[Scene]) -> list[Block | None]:
         by_class = defaultdict(set)
         for i, cell in zip(placed, cells, strict=True):
             blocks[i] = cell
-            by_class[scenes[i].label].add(cell)
+            for name in scenes[i].labels or ("",):
+                by_class[name].add(cell)
         spread = np.median(list(map(len, by_class.values())))
         needed = (
             min(_ENOUGH, len(placed) / 4),

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sceneadapt.data.copies import number_copies, sets_of_copies
-from sceneadapt.data.scenes import SPLITS, class_names
+from sceneadapt.data.scenes import NO_LABEL, SPLITS, class_names
 from sceneadapt.data.survey import Survey
 from sceneadapt.errors import listed
 from sceneadapt.text import printable, table
@@ -19,7 +19,7 @@ class Description:
 
     Attributes:
         images: How many can be read.
-        classes: Each class's count.
+        classes: Each class's count. An image of several labels counts for each.
         splits: By split, each class's count. Images that were given none are `unsplit`.
         sizes: The count of each `width x height`, commonest first.
         bands: The count of each `bands x type`, commonest first.
@@ -54,7 +54,7 @@ class Description:
             for name, total in self.classes.items()
         ]
         lines = [
-            f"{self.images:,} images in {len(self.classes)} classes\n",
+            f"{self.images:,} images in {len(self.classes.keys() - {NO_LABEL})} classes\n",
             table(("class", "images", *splits), rows),
             f"\nSizes: {_commonest(self.sizes)}",
             f"Bands: {_commonest(self.bands)}",
@@ -84,7 +84,10 @@ def _copy(scene: dict[str, str]) -> str:
 def describe(found: Survey, passed_over: list[str]) -> Description:
     """Count what a survey found."""
     names = class_names(found.scenes)
-    counts = Counter((scene.split or _UNSPLIT, scene.label) for scene in found.scenes)
+    names += (NO_LABEL,) * any(not scene.label for scene in found.scenes)
+    counts = Counter(
+        (s.split or _UNSPLIT, name) for s in found.scenes for name in s.labels or (NO_LABEL,)
+    )
     splits = {split: {name: counts[split, name] for name in names} for split in (*SPLITS, _UNSPLIT)}
     layouts = found.layouts.values()
     return Description(

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sceneadapt.data.folders import ARCHIVES, Walk, is_image, list_folder, suffix_of
+from sceneadapt.data.label_lists import Expected
 from sceneadapt.data.manifests import read_manifest
 from sceneadapt.data.scenes import Scene, split_in, split_named
 from sceneadapt.data.tables import NoHeaderError
@@ -18,7 +19,7 @@ _CONTAINERS = {"image", "images", "img", "imgs", "data", "set", "jpg", "jpeg", "
 _CONTAINERS |= {"chips", "tiles", "labels", "masks", "annotations", "seg", "pred", "v"}
 
 
-def read_folder(root: str, walk: Walk) -> list[Scene]:
+def read_folder(root: str, walk: Walk, expected: Expected) -> list[Scene]:
     """List a data set's folder. A wrapper folder or split folders may lie above the classes."""
     folders, files = list_folder(root)
     names = [os.path.basename(folder) for folder in folders]
@@ -26,12 +27,12 @@ def read_folder(root: str, walk: Walk) -> list[Scene]:
     if any(split_named(name) and list_folder(f)[0] for name, f in zip(names, folders, strict=True)):
         return _read_splits(root, folders, walk)
     containers = all(map(_is_container, names))
-    if (containers or len(folders) == 1) and (scenes := _read_tables(root, folders)):
+    if (containers or len(folders) == 1) and (scenes := _read_tables(root, folders, expected)):
         return scenes
     if len(folders) == 1 and (containers or not any(map(is_image, list_folder(folders[0])[1]))):
         inner_folders, inner_files = list_folder(folders[0])
         if inner_folders or containers or any(suffix_of(one) == ".csv" for one in inner_files):
-            return read_folder(folders[0], walk)
+            return read_folder(folders[0], walk, expected)
     if not folders:
         raise _no_classes(root, files)
     split_like = [
@@ -62,7 +63,7 @@ def _no_classes(root: str, files: Sequence[str]) -> DataError:
     )
 
 
-def _read_tables(root: str, folders: Sequence[str]) -> list[Scene]:
+def _read_tables(root: str, folders: Sequence[str], expected: Expected) -> list[Scene]:
     """Return the scenes of the manifests in a folder, or else of those one level down."""
     for places in ([root], folders):
         tables = {}
@@ -72,7 +73,7 @@ def _read_tables(root: str, folders: Sequence[str]) -> list[Scene]:
                 and "submission" not in Path(file).stem.casefold()
             ):
                 try:
-                    tables[file] = read_manifest(Path(file))
+                    tables[file] = read_manifest(Path(file), expected)
                 except NoHeaderError:
                     continue
         if len(tables) == 1:

@@ -2,47 +2,86 @@
 
 import functools
 import os
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from sceneadapt.data.band_files import band_of, join_band_files
 from sceneadapt.data.folders import Walk, is_image, list_folder
+from sceneadapt.data.label_lists import (
+    AS_FOUND,
+    LIST_HEADINGS,
+    Expected,
+    ambiguous,
+    label_heading,
+    read_lists,
+)
 from sceneadapt.data.scenes import LABELLED_BY, MODEL, SPLITS, Scene, split_in, split_named
 from sceneadapt.data.tables import NoHeaderError, Row, heading_key, read_table
 from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.task.targets import class_key
 
 _LABELS = ("label", "class", "classname", "category", "labelname", "categoryname")
-_LISTS = ("tags", "labels")  # Headings under which a cell may hold several labels.
 _ALIASES = {
     "path": ("filepath", "imagepath", "filename", "file", "image", "imagename", "imageid", "id"),
-    "label": (*_LABELS, *_LISTS, "classid", "target"),
+    "label": (*_LABELS, *LIST_HEADINGS, "classid", "target"),
     LABELLED_BY: ("labeledby",),
     "split": ("subset", "partition", "set"),
 }
 _UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that have no class.
+_MANY_REPEATS = 10  # Images, and percent of them. Fewer in two classes are taken for slips.
 
 
-def read_manifest(path: Path) -> list[Scene]:
+def read_manifest(path: Path, expected: Expected = AS_FOUND) -> list[Scene]:
     """List the scenes of a table. Its paths count from its own folder."""
     try:
-        rows = read_table(path, ("path", "label"), ("split", "group", LABELLED_BY), _ALIASES)
-        labels = _names(rows)
+        optional = "split", "group", LABELLED_BY
+        rows = read_table(path, ("path", "label"), optional, _ALIASES, may_be_empty=("label",))
+        labels, multilabel = _listed(path, rows, expected)
     except NoHeaderError as error:
-        rows, labels = _one_hot(path, error)
+        rows, labels = _one_hot(path, error, expected)
+        by_image = defaultdict(set)
+        for row, names in zip(rows, labels, strict=True):
+            by_image[row["path"]].update(names)
+        multilabel = max(map(len, by_image.values())) > 1
+        multilabel = multilabel if expected.multilabel is None else expected.multilabel
     scenes = []
-    for row, label, file in zip(rows, labels, _locate(path, rows), strict=True):
+    for row, names, file in zip(rows, labels, _locate(path, rows), strict=True):
         split = split_named(row["split"]) if row["split"] else ""
         if split is None:
             raise row.error(f"the split is {row['split']!r}. Use one of: {', '.join(SPLITS)}.")
         if row[LABELLED_BY].casefold() != MODEL:
-            scenes.append(Scene(file, label, split, row["group"]))
+            scene = Scene(file, "".join(names), split, row["group"])
+            scenes.append(scene.with_labels(names) if multilabel else scene)
     warn_of_guesses(path, len(rows) - len(scenes))
-    if unlabelled := [scene.path for scene in scenes if not scene.label]:
-        warn(f"{path} gives no class to {len(unlabelled):,} images: {listed(unlabelled, 3)}.")
-    return _with_band_files([scene for scene in scenes if scene.label])
+    if unlabelled := [scene.path for scene in scenes if not (scene.label or multilabel)]:
+        warn(
+            f"{path} gives no class to {len(unlabelled):,} images, which are left out: "
+            f"{listed(unlabelled, 3)}. To learn that they have none, pass --multilabel."
+        )
+    return _with_band_files([scene for scene in scenes if scene.label or multilabel])
+
+
+def _listed(path: Path, rows: Sequence[Row], expected: Expected) -> tuple[list[list[str]], bool]:
+    """Return each row's labels, and whether an image may have any number of them."""
+    cells, heading = _names(rows), rows[0].header.heading("label")
+    lists = read_lists(path, heading, cells, expected)
+    if lists is None and expected.multilabel is None:
+        by_image = Counter(
+            file
+            for file, _ in {*zip((r["path"] for r in rows), map(class_key, cells), strict=True)}
+        )
+        repeated = [file for file, count in by_image.items() if count > 1]
+        if repeated and heading in LIST_HEADINGS:
+            lists = read_lists(path, heading, cells, expected._replace(multilabel=True))
+        elif len(repeated) >= _MANY_REPEATS * max(1, len(by_image) / 100):
+            raise ambiguous(path, f"{len(repeated):,} images have rows of different labels")
+        elif "" in cells and heading in LIST_HEADINGS:
+            raise ambiguous(path, f"line {rows[cells.index('')].line} has no label")
+    if lists is None and "" in cells:
+        raise rows[cells.index("")].error("it has no label. Fill it in, or remove the row.")
+    return lists or [[cell] for cell in cells], lists is not None
 
 
 def warn_of_guesses(path: object, count: int) -> None:
@@ -54,23 +93,17 @@ def warn_of_guesses(path: object, count: int) -> None:
         )
 
 
-def manifest_rows(scenes: Iterable[Scene]) -> list[tuple[str, ...]]:
+def manifest_rows(scenes: Sequence[Scene]) -> list[tuple[str, ...]]:
     """Return a manifest of the scenes that are in a split, with absolute paths and a header."""
     rows = [
         (os.path.abspath(s.path), s.label, s.split, s.group) for s in scenes if s.split in SPLITS
     ]
-    return [("path", "label", "split", "group"), *sorted(rows)]
+    return [("path", label_heading(scenes), "split", "group"), *sorted(rows)]
 
 
 def _names(rows: Sequence[Row]) -> list[str]:
     """Return each row's class, by name where the table has both names and numbers."""
     labels, header = [row["label"] for row in rows], rows[0].header
-    if header.heading("label") in _LISTS:
-        for row in (row for row in rows if re.search(r"[;|, ]", row["label"])):
-            raise row.error(
-                f"{row['label']!r} looks like several labels, and an image can have only one. If "
-                "it is the name of one class, call the column `label`."
-            )
     for heading in (one for one in header.others if heading_key(one) in _LABELS):
         other = [row.other(heading) for row in rows]
         same_classes = (
@@ -85,7 +118,9 @@ def _names(rows: Sequence[Row]) -> list[str]:
     return labels
 
 
-def _one_hot(path: Path, no_labels: NoHeaderError) -> tuple[list[Row], list[str]]:
+def _one_hot(
+    path: Path, no_labels: NoHeaderError, expected: Expected
+) -> tuple[list[Row], list[list[str]]]:
     """Read a table with a column of 0 and 1 for each class, or else raise `no_labels`."""
     try:
         rows = read_table(path, ("path",), ("split", "group"), _ALIASES)
@@ -108,9 +143,9 @@ def _one_hot(path: Path, no_labels: NoHeaderError) -> tuple[list[Row], list[str]
     labels = []
     for row in rows if len(classes) > 1 else ():
         names = [name for name in classes if marks[row.other(name).casefold()]]
-        if len(names) > 1:
-            raise row.error(f"it has the classes {listed(names)}, and an image can have only one.")
-        labels.append(names[0] if names and names[0].casefold() not in _UNLABELLED else "")
+        if len(names) > 1 and expected.multilabel is False:
+            raise row.error(f"it has the classes {listed(names)}. Leave out --no-multilabel.")
+        labels.append([name for name in names if name.casefold() not in _UNLABELLED])
     if not any(labels):
         raise no_labels
     return rows, labels

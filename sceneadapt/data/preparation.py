@@ -11,6 +11,7 @@ from sceneadapt.data.survey import Survey, survey
 from sceneadapt.errors import DataError, listed, warn
 from sceneadapt.spec.plan import choose_folds
 from sceneadapt.spec.recipe import Recipe
+from sceneadapt.task import Task, task_for
 
 _FEWEST_HELD_OUT = 20
 
@@ -26,6 +27,11 @@ class Prepared:
     classes: tuple[str, ...]
     survey: Survey
     folds: int
+
+    @property
+    def task(self) -> Task:
+        """The task that the labels pose."""
+        return task_for(self.scenes, self.classes)
 
     @property
     def counts(self) -> dict[str, int]:
@@ -54,9 +60,8 @@ def prepare(
     """Check and split a data set, or say all that is wrong with its files."""
     classes = class_names(scenes)
     if len(classes) < 2:
-        raise DataError(
-            f"The data has only one class, {classes[0]!r}. Training needs at least two."
-        )
+        what = f"only one class, {classes[0]!r}" if classes else "no class"
+        raise DataError(f"The data has {what}. Training needs at least two.")
     found = survey(scenes, recipe.nodata).require_readable()
     if scenes[0].window:  # A shape on a gap is no fault of the user's, whatever its class.
         classes = class_names(found.scenes)

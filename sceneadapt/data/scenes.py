@@ -4,13 +4,15 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.ground import Footprint
 from sceneadapt.data.windows import Window
+from sceneadapt.errors import DataError
+from sceneadapt.spec.model import LABEL_SEPARATOR
 from sceneadapt.task.targets import class_key
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -18,6 +20,7 @@ BUFFER = "buffer"  # In no split, because it overlaps a scene of another one on 
 
 NO_FOLD = -1
 LEAVE_OUT = "(leave out)"  # As a label in a later table, it takes a scene out of the data.
+NO_LABEL = "(none)"  # Of a scene that may have several, where an empty cell would not do.
 LABELLED_BY, MODEL = "labelled_by", "model"  # A column, and its mark for a guess.
 _SPLIT_SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
@@ -33,7 +36,7 @@ class Scene:
     Attributes:
         path: Its file. For band files, their folder or a pattern. For a window, the shape that
             labels it and its corner. Empty for one in memory.
-        label: Its class, if it has one.
+        label: Its class, if it has one. With `multilabel`, any number of them, joined.
         split: One of `SPLITS`, or empty while it has none.
         group: Scenes with the same group stay in one split. May be empty.
         digest: A 64-bit hash of its pixels. The survey sets this and the next three.
@@ -45,6 +48,7 @@ class Scene:
         added: Whether a later source added it. It is then learned from, and never tested on.
         window: Where it lies in some imagery, if it is part of that.
         shape: For a window, the number of the shape that labels it.
+        multilabel: Whether its data set gives an image any number of labels.
         content: An array, an encoded image or a decoded one, to be read in place of a file.
     """
 
@@ -62,6 +66,21 @@ class Scene:
     window: Window | None = None
     shape: int | None = None
     content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
+    multilabel: bool = False
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Its classes."""
+        if not self.label:
+            return ()
+        return tuple(self.label.split(LABEL_SEPARATOR)) if self.multilabel else (self.label,)
+
+    def with_labels(self, names: Iterable[str]) -> "Scene":
+        """Return it as a scene of any number of labels."""
+        names = sorted(set(names))
+        if odd := [name for name in names if LABEL_SEPARATOR in name]:
+            raise DataError(f"The class {odd[0]!r} holds the mark that parts labels. Rename it.")
+        return replace(self, label=LABEL_SEPARATOR.join(names), multilabel=True)
 
     @property
     def absolute_path(self) -> str:
@@ -93,7 +112,7 @@ def split_in(name: str) -> str | None:
 
 def class_names(scenes: Iterable[Scene]) -> tuple[str, ...]:
     """Return the classes in sorted order."""
-    return tuple(sorted({scene.label for scene in scenes}))
+    return tuple(sorted({name for scene in scenes for name in scene.labels}))
 
 
 def usual_spellings(names: Iterable[str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Dividing scenes between training, validation and test."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,41 @@ from sceneadapt.data.scenes import (
 from sceneadapt.errors import DataError, listed, warn
 
 Unit = list[int]  # Scenes that must share a split.
+
+
+class _Strata:
+    """What units are dealt by: their scenes' labels, where having none counts as one.
+
+    With several labels an image, the rarest decide, as in iterative stratification (Sechidis et
+    al., 2011). The common ones even out by themselves.
+    """
+
+    def __init__(self, scenes: Sequence[Scene], units: Sequence[Unit]) -> None:
+        self.counts = [_count_labels(scenes[i] for i in unit) for unit in units]
+        self.totals, self._sizes = _count_labels(scenes), list(map(len, units))
+        several = any(scene.multilabel for scene in scenes)
+        power, self._lack = (3, -1) if several else (0, 0)  # To lack a label then weighs extra.
+        self._weights = {name: total**-power for name, total in self.totals.items()}
+
+    def order(self, seed: int) -> list[int]:
+        """Return the units, hardest to place first: rare, then large, then by chance."""
+        order = np.random.default_rng(seed).permutation(len(self.counts)).tolist()
+        rarity = [self._weights[self.rarest(unit)[0]] for unit in range(len(order))]
+        return sorted(order, key=lambda unit: (-rarity[unit], -self._sizes[unit]))
+
+    def rarest(self, unit: int) -> list[str]:
+        """Return the labels that count most in a unit. With one label an image, that is all."""
+        most = max(map(self._weights.__getitem__, self.counts[unit]))
+        return [name for name in self.counts[unit] if self._weights[name] == most]
+
+    def fullness(self, unit: int, held: Counter[str]) -> float:
+        """Return how much of a unit's classes a split or a fold already holds."""
+        own = self.counts[unit].items()
+        return sum((held[name] or self._lack) * n * self._weights[name] for name, n in own)
+
+
+def _count_labels(scenes: Iterable[Scene]) -> Counter[str]:
+    return Counter(name for scene in scenes for name in scene.labels or ("",))
 
 
 def complete_splits(
@@ -72,8 +107,7 @@ def complete_splits(
             units.append(unit)
             before = {earlier[i] for i in unit} if earlier else set()
             pinned.append(next((split for split in wanted if split in before), None))
-    labels = [[scenes[i].label for i in unit] for unit in units]
-    dealt = _deal(labels, pinned, wanted, seed)
+    dealt = _deal(_Strata(scenes, units), pinned, wanted, seed)
     for unit, split in zip(units, dealt, strict=True):
         for i in unit:
             splits[i] = split
@@ -97,20 +131,19 @@ def deal_folds(
     found = find_blocks([scenes[i] for i in ungrouped])
     blocks = {i: block for i, block in zip(ungrouped, found, strict=True) if block}
     units = [unit for unit in _units(scenes, copies, blocks) if all(free[i] for i in unit)]
-    order = np.random.default_rng(seed).permutation(len(units)).tolist()
-    folds, totals = [NO_FOLD] * len(scenes), Counter(scene.label for scene in scenes)
+    folds, strata = [NO_FOLD] * len(scenes), _Strata(scenes, units)
     held: list[Counter[str]] = [Counter() for _ in range(count)]
-    for unit in sorted((units[i] for i in order), key=len, reverse=True):
-        counts = Counter(scenes[i].label for i in unit)
+    for unit in strata.order(seed):
+        counts = strata.counts[unit]
         fullness = [
-            (sum(one[name] * n for name, n in counts.items()), one.total(), fold)
+            (strata.fullness(unit, one), one.total(), fold)
             for fold, one in enumerate(held)
-            if all(one[name] + n < totals[name] for name, n in counts.items())
+            if all(one[name] + n < strata.totals[name] for name, n in counts.items())
         ]
         if fullness:
             *_, fold = min(fullness)
             held[fold].update(counts)
-            for i in unit:
+            for i in units[unit]:
                 folds[i] = fold
     return folds
 
@@ -147,29 +180,29 @@ def _require_one_split_a_group(unit: Sequence[Scene]) -> None:
 
 
 def _deal(
-    units: list[list[str]], pinned: list[str | None], shares: dict[str, float], seed: int
+    strata: _Strata, pinned: list[str | None], shares: dict[str, float], seed: int
 ) -> list[str]:
-    """Return a split for each unit, given as its scenes' labels: pinned units, then large ones,
-    each to the split that is furthest below its share of the unit's classes."""
-    order = np.random.default_rng(seed).permutation(len(units)).tolist()
-    order.sort(key=lambda unit: (pinned[unit] is None, -len(units[unit])))
-    dealt = [TRAIN] * len(units)
+    """Return a split for each unit: pinned ones first, and then each to the split that is furthest
+    below its share of the unit's classes."""
+    order = sorted(strata.order(seed), key=lambda unit: pinned[unit] is None)
+    dealt = [TRAIN] * len(order)
     held: dict[str, Counter[str]] = {split: Counter() for split in SPLITS}
+    left = strata.totals.copy()
     for unit in order:
-        counts = Counter(units[unit])
+        left.subtract(counts := strata.counts[unit])
+        needed = [*strata.rarest(unit), *(name for name in counts if not left[name])]
         if split := pinned[unit]:
             dealt[unit] = split
-        elif all(held[TRAIN][name] for name in counts):  # Otherwise training needs it.
+        elif all(held[TRAIN][name] for name in needed):  # Otherwise training needs it.
             fullness = {
-                split: sum(held[split][name] * count for name, count in counts.items()) / share
-                for split, share in shares.items()
+                split: strata.fullness(unit, held[split]) / share for split, share in shares.items()
             }
             dealt[unit] = min(fullness, key=fullness.__getitem__)
         held[dealt[unit]].update(counts)
     # With few units, a split may have got none while training has some that it can spare.
     for split in (split for split in shares if not held[split]):
         for unit in reversed(order):
-            counts = Counter(units[unit])
+            counts = strata.counts[unit]
             spare = all(held[TRAIN][name] > count for name, count in counts.items())
             if pinned[unit] is None and (
                 spare if dealt[unit] == TRAIN else dealt.count(dealt[unit]) > 1
@@ -191,7 +224,8 @@ def _too_few(units: int | None = None) -> str:
 
 def require_trainable(scenes: Sequence[Scene]) -> None:
     """Refuse split scenes that no model could be trained and calibrated on."""
-    if untrained := set(class_names(scenes)) - {s.label for s in scenes if s.split == TRAIN}:
+    trained = class_names(scene for scene in scenes if scene.split == TRAIN)
+    if untrained := set(class_names(scenes)) - set(trained):
         overlap = " that lie clear of the other splits" * any(s.split == BUFFER for s in scenes)
         raise DataError(
             f"The training split has no images of {listed(sorted(untrained))}{overlap}. "

@@ -75,7 +75,8 @@ def learn_input_spec(
         nodata=None if recipe.nodata == NO_GUESS else recipe.nodata,
         guess_margins=recipe.nodata is None,
         source_side=typical_side(found),
-        centred=bool(training[0].window),
+        centred=bool(training[0].window) and not training[0].multilabel,
+        cover=recipe.cover,
         **_ground(found.scenes, recipe),
     )
     return _with_statistics(input_spec, training)

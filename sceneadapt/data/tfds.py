@@ -1,4 +1,4 @@
-"""`tfds:NAME`: a set from tensorflow-datasets, unpacked once into class folders."""
+"""`tfds:NAME`: a set from tensorflow-datasets, unpacked once into a folder of DATA."""
 
 import contextlib
 import os
@@ -14,7 +14,8 @@ from sceneadapt.data.decoding import JPEG_START
 from sceneadapt.data.scenes import split_named
 from sceneadapt.errors import DataError
 from sceneadapt.frameworks import import_keras
-from sceneadapt.storage.outputs import staged
+from sceneadapt.spec.model import LABEL_SEPARATOR
+from sceneadapt.storage.outputs import staged, write_csv
 
 PREFIX = "tfds:"
 # Builders give bare arrays. EuroSAT's files hold Sentinel-2's bands in order, but for B8A.
@@ -22,7 +23,7 @@ _BAND_NAMES = {"eurosat/all": (*(f"B{number:02}" for number in range(1, 13)), "B
 
 
 def unpack(name: str) -> Path:
-    """Download and prepare a set if need be, and return a folder of its class folders.
+    """Download and prepare a set if need be, and return a folder that is DATA.
 
     The folder lies beside the set's own files, under `TFDS_DATA_DIR` or `~/tensorflow_datasets`.
     """
@@ -40,12 +41,12 @@ def unpack(name: str) -> Path:
         ) from error
     image, label = builder.info.supervised_keys or (None, None)
     features = builder.info.features
+    several = bool(label) and isinstance(features[label], tfds.features.Sequence)
+    classes = label and (features[label].feature if several else features[label])
     if not (
-        label
-        and isinstance(features[label], tfds.features.ClassLabel)
-        and len(features[image].shape or ()) == 3
+        isinstance(classes, tfds.features.ClassLabel) and len(features[image].shape or ()) == 3
     ):
-        raise DataError(f"{PREFIX}{name} does not give one class for each image.")
+        raise DataError(f"{PREFIX}{name} does not give classes for each image.")
     folder = Path(f"{builder.data_dir}-scenes")
     if not folder.exists():
         _prepare(builder, name)
@@ -57,16 +58,23 @@ def unpack(name: str) -> Path:
         divided = len(splits) > 1 and all(map(split_named, splits))
         total = builder.info.splits.total_num_examples
         with staged(folder) as draft, progress.bar(f"Unpacking {name}", total) as advance:
+            bands = _BAND_NAMES.get(f"{builder.name}/{name.partition('/')[2]}")
+            rows = [("path", "labels", "split")]
             for split, examples in splits.items():
                 for number, example in enumerate(examples.as_numpy_iterator()):
-                    if example[label] >= 0:
-                        class_name = features[label].int2str(int(example[label])).replace("/", "_")
-                        _write(
-                            draft / (split * divided) / class_name / f"{split}_{number:06}",
-                            example[image],
-                            _BAND_NAMES.get(f"{builder.name}/{name.partition('/')[2]}"),
-                        )
+                    stem, numbers = f"{split}_{number:06}", np.ravel(example[label]).tolist()
+                    names = [classes.int2str(one) for one in numbers if one >= 0]
+                    if several:
+                        file = _write(draft / "images" / stem, example[image], bands)
+                        # A last mark tells the reader that a comma or a space parts no labels.
+                        cell = "".join(one + LABEL_SEPARATOR for one in names or [""])
+                        rows.append((f"images/{file.name}", cell, split * divided))
+                    elif names:
+                        own = draft / (split * divided) / names[0].replace("/", "_")
+                        _write(own / stem, example[image], bands)
                     advance(1)
+            if several:
+                write_csv(draft / "labels.csv", rows)
     return folder
 
 
@@ -86,11 +94,12 @@ def _prepare(builder: Any, name: str) -> None:
         raise DataError(f"{PREFIX}{name} could not be prepared ({reason}). {remedy}") from error
 
 
-def _write(stem: Path, image: bytes | np.ndarray, band_names: tuple[str, ...] | None) -> None:
+def _write(stem: Path, image: bytes | np.ndarray, band_names: tuple[str, ...] | None) -> Path:
     stem.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(image, bytes):
-        stem.with_suffix(".jpg" if image.startswith(JPEG_START) else ".png").write_bytes(image)
-        return
+        file = stem.with_suffix(".jpg" if image.startswith(JPEG_START) else ".png")
+        file.write_bytes(image)
+        return file
     import rasterio
 
     height, width, bands = image.shape
@@ -103,3 +112,4 @@ def _write(stem: Path, image: bytes | np.ndarray, band_names: tuple[str, ...] | 
         out.write(np.moveaxis(image, -1, 0))
         if band_names:
             out.descriptions = band_names
+    return stem.with_suffix(".tif")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sceneadapt.data.scenes import Scene
+from sceneadapt.task import Task
 from sceneadapt.text import table
 
 LIKELY_WRONG = 0.75  # The score from which a label is reported.
@@ -17,8 +18,8 @@ _NEIGHBOURS, _MOST_COMPARED, _FENCE = 3, 5000, 3.5
 class Suspect(NamedTuple):
     """An image, the class that the rest of the data gives it, and how suspect its own label is.
 
-    The score is the likeliest other class's share of the two's probability: from 0 to 1, and above
-    a half where `suggested` differs from `label`.
+    The score is the likeliest other labelling's share of the two's probability: from 0 to 1, and
+    above a half where `suggested` differs from `label`.
     """
 
     path: str
@@ -64,16 +65,13 @@ class Audit:
 
 
 def rank_suspects(
-    scenes: Sequence[Scene], classes: Sequence[str], truth: np.ndarray, probabilities: np.ndarray
+    task: Task, scenes: Sequence[Scene], classes: Sequence[str], probabilities: np.ndarray
 ) -> list[Suspect]:
     """Return every scene, most suspect first, given out-of-sample `[scenes, classes]`."""
-    own = np.arange(len(classes)) == truth[:, None]
-    odds = np.log(np.where(own, 0, probabilities).max(1) + 1e-300) - np.log(
-        probabilities[own] + 1e-300
-    )
-    scores, likeliest = (1 + np.tanh(odds / 2)) / 2, probabilities.argmax(axis=1)
+    odds = task.odds_against(probabilities, task.truth(scenes, classes))
+    scores, likeliest = (1 + np.tanh(odds / 2)) / 2, task.names(probabilities, classes)
     return [
-        Suspect(scenes[i].path, scenes[i].label, classes[likeliest[i]], round(float(scores[i]), 6))
+        Suspect(scenes[i].path, scenes[i].label, likeliest[i], round(float(scores[i]), 6))
         for i in np.argsort(-odds, kind="stable")
     ]
 

@@ -13,7 +13,6 @@ from sceneadapt.parallel import in_parallel, shares
 from sceneadapt.policy.chain import every_exit, replay
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import Reading
-from sceneadapt.task.loss import is_right
 from sceneadapt.task.metrics import Evaluation
 
 BUDGETS = (0, 0.1, 0.25, 0.5, 1, 2, 5)
@@ -22,11 +21,11 @@ MOST_IMAGES = 2000
 
 @dataclass(frozen=True)
 class Tradeoff:
-    """One budget in points, the accuracy it gives, and the pixels looked at as a share of those
-    that the fullest look alone would take."""
+    """One budget in points, the mean credit it gives, and the pixels looked at as a share of
+    those that the fullest look alone would take."""
 
     budget: float
-    accuracy: float
+    credit: float
     cost: float
     exits: tuple[float, ...]
 
@@ -66,6 +65,6 @@ def replay_budgets(
     for budget in BUDGETS:
         answers = replay(replace(policy, max_accuracy_drop=budget, early_exit=True), outputs)
         used = np.bincount(answers.exits, minlength=len(costs)) / len(truth)
-        accuracy = float(is_right(answers.probabilities, truth).mean())
-        points.append(Tradeoff(budget, accuracy, float(used @ costs), tuple(used.tolist())))
+        credit = float(policy.task.credit(answers.probabilities, truth).mean())
+        points.append(Tradeoff(budget, credit, float(used @ costs), tuple(used.tolist())))
     return points, len(truth)

@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from sceneadapt.spec.model import LABEL_SEPARATOR
 from sceneadapt.task.metrics import Z_95, Evaluation
 from sceneadapt.task.targets import class_key
 from sceneadapt.text import table
 
 CHANGE_COLUMNS = ("path", "label", "first", "second", "change")
 _SHOWN = 10
+
+
+def _keys(cell: str) -> set[str]:
+    return set(map(class_key, cell.split(LABEL_SEPARATOR)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,30 +52,39 @@ class Comparison:
     @property
     def classes(self) -> dict[str, dict[str, Any]]:
         """Each class's `images` and its recall under the `first` and `second`, most moved first."""
-        labels = np.array([scene.label for scene in self.first.scenes])
-        rights = {"first": self.first.right, "second": self.second.right}
+        first, second = (
+            {class_key(name): (name, one) for name, one in evaluation.classes.items()}
+            for evaluation in (self.first, self.second)
+        )
         found = {
-            name: {"images": int((own := labels == name).sum())}
-            | {key: float(right[own].mean()) for key, right in rights.items()}
-            for name in np.unique(labels).tolist()
+            name: {
+                "images": one["images"],
+                "first": one["recall"],
+                "second": second[key][1]["recall"],
+            }
+            for key, (name, one) in first.items()
+            if one["images"]
         }
         return dict(sorted(found.items(), key=lambda one: -abs(one[1]["second"] - one[1]["first"])))
 
     @property
     def changes(self) -> list[tuple[str, ...]]:
-        """A row of `CHANGE_COLUMNS` for each image whose nearest class changed."""
+        """A row of `CHANGE_COLUMNS` for each image whose answer changed, unknown or not."""
         kinds = np.take(
             ["lost", "still wrong", "gained"], 1 + 1 * self.second.right - self.first.right
         )
-        answers = self.first.predictions.nearest, self.second.predictions.nearest
+        answers = self.first.predictions.guesses, self.second.predictions.guesses
         rows = zip(self.first.scenes, *answers, kinds.tolist(), strict=True)
-        return [
-            (s.path, s.label, a, b, kind) for s, a, b, kind in rows if class_key(a) != class_key(b)
-        ]
+        return [(s.path, s.label, a, b, kind) for s, a, b, kind in rows if _keys(a) != _keys(b)]
 
     def to_dict(self) -> dict[str, Any]:
         """Return it all, as `compare --json` prints it."""
-        scores = ("accuracy", "macro_f1", "unknown_share")
+        scores = (
+            "accuracy",
+            self.first.predictions.task.score_name.replace(" ", "_"),
+            "macro_f1",
+            "unknown_share",
+        )
         names = ("difference", "difference_interval", "gained", "lost", "classes")
         return {
             "images": self.first.images,
@@ -90,6 +104,8 @@ class Comparison:
             f"The difference is {100 * self.difference:+.2f} points (95% interval {100 * low:+.2f} "
             f"to {100 * high:+.2f}). {verdict or 'These images cannot tell them apart'}."
         ]
+        if (name := self.first.predictions.task.score_name) != "accuracy":
+            parts[0] += f"\nThe {name} is {self.first.score:.2%} and {self.second.score:.2%}."
         if moved := [
             (n, *c.values()) for n, c in self.classes.items() if c["first"] != c["second"]
         ]:

@@ -18,9 +18,8 @@ from sceneadapt.policy.chain import replay
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import Nodata, Reading
 from sceneadapt.spec.predictions import EMPTY, UNKNOWN, Predictions, joined
-from sceneadapt.task.loss import is_right
 from sceneadapt.task.metrics import Evaluation
-from sceneadapt.task.targets import class_indices, class_key
+from sceneadapt.task.targets import class_key, class_places, require_one_label
 
 ALL = "all"
 
@@ -79,12 +78,26 @@ def choose_scenes(
 def set_others_apart(
     scenes: Sequence[Scene], classifier: Classifier
 ) -> tuple[list[Scene], list[Scene]]:
-    """Return the scenes of the model's classes, and the rest, which test its novelty."""
+    """Return the scenes of the model's classes, and the rest, which test its novelty.
+
+    A scene that has both kinds of label keeps only the model's.
+    """
+    if classifier.policy.task.exclusive:
+        require_one_label(scenes, f"the model {classifier.name}")
     known = set(map(class_key, classifier.classes))
-    ours = [scene for scene in scenes if class_key(scene.label) in known]
-    if not ours or not classifier.policy.calibration.novelties:
-        class_indices(scenes, classifier.classes)  # Names the classes that the model lacks.
-    return ours, [scene for scene in scenes if class_key(scene.label) not in known]
+    lacking = {name for name in class_names(scenes) if class_key(name) not in known}
+    others = [scene for scene in scenes if scene.label and lacking.issuperset(scene.labels)]
+    if (
+        len(others) == sum(bool(s.label) for s in scenes)
+        or not classifier.policy.calibration.novelties
+    ):
+        class_places(scenes, classifier.classes)  # Names the classes that the model lacks.
+    ours = [
+        scene if lacking.isdisjoint(scene.labels) else scene.with_labels({*scene.labels} - lacking)
+        for scene in scenes
+        if not (scene.label and lacking.issuperset(scene.labels))
+    ]
+    return ours, others
 
 
 def _predict(
@@ -105,17 +118,18 @@ def score_outputs(
     policy: Policy, scenes: Sequence[Scene], outputs: Mapping[str, np.ndarray], split: str
 ) -> Evaluation:
     """Return the scores of scenes whose outputs at every exit are known already."""
-    spec = policy.spec
-    truth = class_indices(scenes, spec.classes)
+    spec, task = policy.spec, policy.task
+    truth = task.truth(scenes, spec.classes)
     predictions = collect(spec, scenes, list(range(len(scenes))), replay(policy, outputs))
-    evaluation = Evaluation(predictions, truth, scenes, split)
+    evaluation = task.evaluation(predictions, truth, scenes, split)
     if not spec.router:
         return evaluation
     true_exits = np.array(spec.class_exits)[truth]
+    told = replay(policy, outputs, true_exits).probabilities
     return replace(
         evaluation,
         router_accuracy=float(np.mean(predictions.exit_indices == true_exits)),
-        right_if_routed_truly=is_right(replay(policy, outputs, true_exits).probabilities, truth),
+        right_if_routed_truly=task.credit(told, truth) == 1,
     )
 
 
@@ -123,26 +137,31 @@ def score(
     classifier: Classifier, scenes: Sequence[Scene], reading: Reading, split: str, left_out: int = 0
 ) -> Evaluation:
     """Predict the scenes and compare the answers with their labels."""
-    spec, others = classifier.spec, None
+    spec, task, others = classifier.spec, classifier.policy.task, None
+    given = class_names(scenes)
     scenes, strangers = set_others_apart(scenes, classifier)
+    lacking = sorted({*given} - {*class_names(scenes)})
     predictions, scenes = _predict(classifier, scenes, reading)
     unknown = int((predictions.status_indices == UNKNOWN).sum())
     remark_unknown(unknown, len(scenes), classifier.policy.unknown_percent, "images")
-    if strangers:
+    if lacking:
         warn(
-            f"The model lacks the classes {listed(class_names(strangers))}. Their images count "
-            "only as ones that it should call unknown."
+            f"The model lacks the classes {listed(lacking)}. Images that have no other count only "
+            "as ones that it should call unknown."
         )
+    if strangers:
         others, _ = _predict(classifier, strangers, reading)
-    truth = class_indices(scenes, spec.classes)
-    evaluation = Evaluation(predictions, truth, scenes, split, left_out, others=others)
+    truth = task.truth(scenes, spec.classes)
+    evaluation = task.evaluation(predictions, truth, scenes, split, left_out, others=others)
     if not spec.router:
         return evaluation
     true_exits, right = np.array(spec.class_exits)[truth], evaluation.right
     astray = np.flatnonzero(predictions.exit_indices != true_exits)
     for some in chunked(astray.tolist(), chunk_size(spec.input)):
         pixels = read_batch([scenes[row] for row in some], spec.input, reading).pixels
-        right[some] = is_right(classifier.run(pixels, true_exits[some]).probabilities, truth[some])
+        right[some] = task.credit(
+            classifier.run(pixels, true_exits[some]).probabilities, truth[some]
+        )
     return replace(
         evaluation, router_accuracy=1 - len(astray) / len(scenes), right_if_routed_truly=right
     )

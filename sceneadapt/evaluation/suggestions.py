@@ -11,8 +11,7 @@ _DOUBT = 4  # The power of its doubt by which an image counts.
 
 def doubts(found: Predictions) -> np.ndarray:
     """Return how unsure the model is of each image, from 0 to 1. An unknown image has the most."""
-    second, first = np.sort(found.probabilities, axis=1)[:, -2:].T
-    return np.where(found.status_indices == UNKNOWN, 1, 1 - (first - second))
+    return np.where(found.status_indices == UNKNOWN, 1, found.task.doubt(found.probabilities))
 
 
 def most_useful(vectors: np.ndarray, doubt: np.ndarray, count: int) -> list[int]:

@@ -48,7 +48,7 @@ class Explainer:
         return Answers(exits, probabilities, novelty[:, 0], unknown[:, 0])
 
     def explain(self, pixels: np.ndarray, paths: Sequence[str], top: int = 1) -> list[Explanation]:
-        """Return maps for the `top` likeliest classes of images as `read_image` gives them."""
+        """Return maps for images' labels, and for their next likeliest classes up to `top`."""
         spec = self._spec
         exits, probabilities, _, unknown = self.answer(pixels)
         looks = np.array([self._look(index) for index in exits])
@@ -56,18 +56,26 @@ class Explainer:
         for look in np.unique(looks):
             rows, exit = np.flatnonzero(looks == look), spec.exits[look]
             known = probabilities[rows][:, [spec.classes.index(name) for name in exit.classes]]
-            ranked = np.argsort(-known, axis=1, kind="stable")[:, :top]
+            chosen = self.classifier.policy.task.chosen(known)
+            ranked, counts = np.lexsort((-known, ~chosen)), np.maximum(chosen.sum(axis=1), top)
             mapper, source = self._mapper(look)
-            maps = np.stack([mapper(pixels[rows], classes) for classes in ranked.T], axis=1)
+            maps: list[list[np.ndarray]] = [[] for _ in rows]
+            for rank, classes in enumerate(ranked.T[: counts.max()]):
+                some = np.flatnonzero(counts > rank)
+                for place, one in zip(
+                    some.tolist(), mapper(pixels[rows[some]], classes[some]), strict=True
+                ):
+                    maps[place].append(one)
             for place, row in enumerate(rows.tolist()):
+                own = ranked[place, : counts[place]]
                 found[row] = Explanation(
                     paths[row],
-                    tuple(exit.classes[index] for index in ranked[place]),
-                    tuple(known[place, ranked[place]].astype(float).round(6).tolist()),
+                    tuple(exit.classes[index] for index in own),
+                    tuple(known[place, own].astype(float).round(6).tolist()),
                     spec.exit_names[exits[row]],
                     self.method,
                     source if look == exits[row] else f"{source}, the fullest look at that class",
-                    maps[place],
+                    np.stack(maps[place]),
                     STATUSES[UNKNOWN if unknown[row] else OK],
                 )
         return [found[row] for row in range(len(pixels))]

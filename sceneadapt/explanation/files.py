@@ -14,6 +14,7 @@ from sceneadapt.reports.overlays import blanked, captioned, in_a_row, panel
 from sceneadapt.reports.pictures import as_picture, encode
 from sceneadapt.spec.explanations import Explanation
 from sceneadapt.spec.inputs import Reading
+from sceneadapt.spec.model import LABEL_SEPARATOR
 from sceneadapt.storage.outputs import write_csv
 
 _COLUMNS = ("path", "label", "confidence", "exit", "method", "source", "regions")
@@ -53,10 +54,15 @@ def write_explanations(
 
     written = list(in_parallel(write, jobs))
     rows = [
-        [*(getattr(one, name) for name in _COLUMNS), f"{stem}.png", one.status]
+        [
+            *(getattr(one, name) for name in _COLUMNS),
+            f"{stem}.png",
+            one.status,
+            LABEL_SEPARATOR.join(one.labels),
+        ]
         for stem, one in written
     ]
-    write_csv(folder / "explanations.csv", [(*_COLUMNS, "overlay", "status"), *rows])
+    write_csv(folder / "explanations.csv", [(*_COLUMNS, "overlay", "status", "mapped"), *rows])
     return [one for _, one in written]
 
 

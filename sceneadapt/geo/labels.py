@@ -1,7 +1,8 @@
 """From shapes on the ground to scenes. The one rule: a scene has the class of its centre.
 
 A point gives the tile around it. A polygon gives a lattice of adjoining tiles whose centres lie in
-it, or else one at its innermost point. Where polygons overlap, the smaller one counts.
+it, or else one at its innermost point. Where polygons overlap, the smaller one counts. If scenes
+may have several labels, the same tiles get theirs from `geo.cover`.
 """
 
 import math
@@ -14,22 +15,25 @@ import shapely
 
 from sceneadapt import progress
 from sceneadapt.data.folders import is_image, suffix_of
+from sceneadapt.data.label_lists import AS_FOUND, LABELS, Expected, read_lists
 from sceneadapt.data.manifests import warn_of_guesses
 from sceneadapt.data.scenes import LABELLED_BY, MODEL, SPLITS, Scene, split_named, usual_spellings
 from sceneadapt.data.sources import tidied
 from sceneadapt.data.tables import heading_key
 from sceneadapt.data.windows import Imagery, Window
 from sceneadapt.errors import DataError, SettingError, listed, warn
+from sceneadapt.geo.cover import label_by_cover
 from sceneadapt.geo.grid import choose_tile
 from sceneadapt.geo.label_rasters import read_patches
 from sceneadapt.geo.vectors import Shapes, file_of, read_shapes
 from sceneadapt.spec.inputs import InputSpec, PathLike
+from sceneadapt.spec.recipe import DEFAULT_COVER
 from sceneadapt.task.targets import class_key
 
 MOST_SCENES = 400  # Of one polygon.
 _FAIR_SCENES = 20  # That a polygon may give, however few the rest of its class has.
 _TILES = 16, 256  # The least and the most pixels of a tile that the user has not given.
-_LABEL_NAMES = ("label", "class", "classname", "category")
+_LABEL_NAMES = ("label", "class", "classname", "category", LABELS)
 _NOT_LABELS = ("split", "group", "fid", "shape")
 
 
@@ -41,6 +45,8 @@ def list_windows(
     model: InputSpec | None = None,
     any_scale: bool = False,
     any_column: bool = False,
+    expected: Expected = AS_FOUND,
+    cover: float | None = None,
 ) -> list[Scene]:
     """Return the scenes of a vector file or a label raster.
 
@@ -52,6 +58,8 @@ def list_windows(
         model: The input of the model that the scenes are for, if there is one yet.
         any_scale: Accept a tile whose ground is far from that model's.
         any_column: Find the column if the file has no `column`.
+        expected: What is known of the labels.
+        cover: As the setting. None takes the model's, or else the default.
     """
     path = file_of(labels)
     is_raster = suffix_of(path) not in (".gpkg", ".kmz") and os.path.isfile(path) and is_image(path)
@@ -62,7 +70,8 @@ def list_windows(
         column = None
     if not len((shapes := _confirmed(shapes, path).in_parts()).numbers):
         return []
-    names = shapes.columns[_label_column(shapes.columns, column, path)]
+    names = shapes.columns[column := _label_column(shapes.columns, column, path)]
+    lists = read_lists(path, heading_key(column), names, expected)
     geometries = _usable(shapes, names, imagery, path)
     if tile is None and not model:
         sides = np.sqrt(shapely.area(list(geometries.values())))
@@ -73,8 +82,8 @@ def list_windows(
     if height > raster.height or width > raster.width:
         raise SettingError(f"A tile of {height} px is larger than {imagery.name}. Lower --tile.")
     splits, origins = _splits(shapes, path), list(range(len(names)))
-    if any(splits) and all(map(str.isdecimal, shapes.columns.get("shape", [""]))):
-        origins = list(map(int, shapes.columns["shape"]))  # These are the tiles of a run's split.
+    if of_a_run := any(splits) and all(map(str.isdecimal, shapes.columns.get("shape", [""]))):
+        origins = list(map(int, shapes.columns["shape"]))
     corners: dict[tuple[int, int], list[int]] = defaultdict(list)
     for i, centres in _without_swamping(_centres(geometries, height, width), names).items():
         for x, y in centres.tolist():  # At an edge the tile moves inwards, as a map's does.
@@ -82,7 +91,7 @@ def list_windows(
             corners[row, min(max(0, math.floor(x - width / 2 + 0.5)), raster.width - width)] += [i]
     scenes, clashing = [], set()
     for (row, left), owners in corners.items():
-        if len({class_key(names[i]) for i in owners}) > 1:
+        if not lists and len({class_key(names[i]) for i in owners}) > 1:
             clashing.update(owners)
             continue
         number, window = (
@@ -90,10 +99,14 @@ def list_windows(
             Window(imagery, row, left, height, width),
         )
         name = f"{os.path.basename(path)}#{number}@{row},{left}"
-        scenes.append(Scene(name, names[i], splits[i], window=window, shape=origins[i]))
+        scene = Scene(name, names[i], splits[i], window=window, shape=origins[i])
+        scenes.append(scene.with_labels(lists[i]) if lists else scene)
+    if lists and not (of_a_run or LABELLED_BY in shapes.columns):  # Those label whole tiles.
+        cover = cover or (model and model.cover) or DEFAULT_COVER
+        scenes = label_by_cover(scenes, geometries, lists, cover)
     _name_shapes(path, "give one tile different classes, so it is left out", shapes, clashing)
     hidden = geometries.keys() - {i for owners in corners.values() for i in owners}
-    _name_shapes(path, "lie wholly under smaller ones", shapes, hidden)
+    _name_shapes(path, "lie wholly under smaller ones", shapes, () if lists else hidden)
     if not scenes:
         raise DataError(f"The shapes of {path} give no scene.")
     progress.remark(f"{len(geometries):,} shapes give {len(scenes):,} scenes of {height} px")

@@ -28,13 +28,16 @@ Job = tuple[int, list[int], Decoded | None]  # A row, some of its columns, and t
 
 @dataclass(frozen=True)
 class CellRow:
-    """A row of cells: int `[columns]` classes and exits, -1 if not mapped, and their confidences.
+    """A row of cells.
 
-    An unknown cell's class is one past the model's last.
+    Attributes:
+        probabilities: Float `[columns, classes]`.
+        unknown: Bool `[columns]`.
+        exits: Int `[columns]`, or -1 where a cell is not mapped.
     """
 
-    classes: np.ndarray
-    confidences: np.ndarray
+    probabilities: np.ndarray
+    unknown: np.ndarray
     exits: np.ndarray
 
 
@@ -52,16 +55,16 @@ def classify(
 
     def answer(job: Job) -> tuple[int, list[int], np.ndarray, np.ndarray]:
         kept, tiles = _cut_tiles(job, grid, spec.input, reading)
-        votes = np.zeros((len(kept), len(spec.classes) + 1), np.float32)  # The last is for unknown.
+        votes = np.ones((len(kept), len(spec.classes) + 2), np.float32)
         exits = np.zeros(0, int)
         if kept:
-            exits, votes[:, :-1], _, votes[:, -1] = classifier.run(np.stack(tiles))
+            exits, votes[:, :-2], _, votes[:, -2] = classifier.run(np.stack(tiles))
         return job[0], kept, votes, exits
 
     def tile_rows() -> Iterator[tuple[np.ndarray, np.ndarray]]:
         answers = in_parallel(answer, _jobs(imagery, grid, region, chunk_size(spec.input)))
         for _, parts in itertools.groupby(answers, lambda part: part[0]):
-            votes = np.zeros((across.cells, len(spec.classes) + 1), np.float32)
+            votes = np.zeros((across.cells, len(spec.classes) + 2), np.float32)
             exits = np.full(across.cells, -1)
             for _, kept, own_votes, own_exits in parts:
                 votes[kept], exits[kept] = own_votes, own_exits
@@ -74,12 +77,10 @@ def classify(
     unknown = mapped = 0
     with progress.bar("Mapping", down.cells * across.cells) as advance:
         for total, (_, exits) in zip(sums, for_exits, strict=True):
-            mean = total / np.maximum(total[:, :-1].sum(axis=1, keepdims=True), 1e-9)
-            classes = np.where(mean[:, -1] > 0.5, len(spec.classes), mean[:, :-1].argmax(axis=1))
-            classes[exits < 0] = -1
-            unknown += int((classes == len(spec.classes)).sum())
-            mapped += int((classes >= 0).sum())
-            yield CellRow(classes, mean[:, :-1].max(axis=1), exits)
+            mean = total[:, :-1] / np.maximum(total[:, -1:], 1e-9)
+            row = CellRow(mean[:, :-1], (mean[:, -1] > 0.5) & (exits >= 0), exits)
+            unknown, mapped = unknown + int(row.unknown.sum()), mapped + int((exits >= 0).sum())
+            yield row
             advance(across.cells)
     remark_unknown(unknown, mapped, classifier.policy.unknown_percent, "cells")
 

@@ -14,7 +14,7 @@ from sceneadapt.data.rasters import open_raster
 from sceneadapt.data.scenes import Scene
 from sceneadapt.data.windows import Imagery
 from sceneadapt.geo.grid import Grid
-from sceneadapt.geo.legend import Legend
+from sceneadapt.geo.map_bands import Layer, MapBands
 
 
 def write_polygons(
@@ -50,13 +50,33 @@ def write_tiles(path: Path, scenes: Sequence[Scene], columns: Mapping[str, Seque
 
 
 def write_patches(
-    paths: Sequence[Path], scene_map: Path, imagery: Imagery, grid: Grid, legend: Legend
+    paths: Sequence[Path], scene_map: Path, imagery: Imagery, grid: Grid, bands: MapBands
 ) -> None:
     """Write each patch of one class on a map, with its area and its mean confidence."""
-    down, across = grid
+    (down, across), legend = grid, bands.legend
     with open_raster(scene_map) as raster:
-        classes, confidences = raster.read((1, 2))
-    patches = list(features.shapes(classes, classes != legend.nodata))
+        layers = bands.layers(raster.read)
+        found = [
+            one for layer in layers for one in _patches(layer, len(legend.names), imagery, grid)
+        ]
+    outlines, places, metres, confidences = ([one[i] for one in found] for i in range(4))
+    columns = {
+        "value": [legend.values[place] for place in places],
+        "class": [legend.names[place] for place in places],
+        "square_metres": metres,
+        "confidence": confidences,
+    }
+    scale, start = (across.stride, down.stride), (across.first, down.first)
+    edge = across.length, down.length
+    in_pixels = shapely.transform(outlines, lambda xy: np.minimum(xy * scale + start, edge))
+    for path in paths:
+        write_polygons(path, in_pixels.tolist(), imagery, columns)
+
+
+def _patches(layer: Layer, entries: int, imagery: Imagery, grid: Grid) -> list[tuple[Any, ...]]:
+    """Return each patch's outline in cells, its place in the legend, its area and confidence."""
+    (down, across), (classes, confidences) = grid, layer
+    patches = list(features.shapes(classes.astype("uint16"), classes < entries))
     outlines = [shapely.geometry.shape(shape) for shape, _ in patches]
     sums, numbers = np.zeros((3, len(patches) + 1)), np.zeros(classes.shape, "int32")
     if patches:
@@ -67,15 +87,5 @@ def write_patches(
         metres = across.sides * side * (size[2] if size else np.nan)
         for total, values in zip(sums, (1, confidences[row] / 100, metres), strict=True):
             np.add.at(total, numbers[row], values)
-    values = [int(value) for _, value in patches]
-    columns = {
-        "value": values,
-        "class": [legend.names[legend.places(value)] for value in values],
-        "square_metres": sums[2, 1:].round(1).tolist(),
-        "confidence": (sums[1, 1:] / sums[0, 1:]).round(3).tolist(),
-    }
-    scale, start = (across.stride, down.stride), (across.first, down.first)
-    edge = across.length, down.length
-    in_pixels = shapely.transform(outlines, lambda xy: np.minimum(xy * scale + start, edge))
-    for path in paths:
-        write_polygons(path, in_pixels.tolist(), imagery, columns)
+    means = sums[2, 1:].round(1).tolist(), (sums[1, 1:] / sums[0, 1:]).round(3).tolist()
+    return list(zip(outlines, [int(place) for _, place in patches], *means, strict=True))

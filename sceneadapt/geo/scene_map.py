@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -14,10 +15,9 @@ from sceneadapt.data.rasters import open_raster, place_of
 from sceneadapt.geo.areas import AREA_COLUMNS, AreaRow, Estimate
 from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.imagery import MAP_TAG
-from sceneadapt.geo.legend import Legend
+from sceneadapt.geo.map_bands import MapBands
 from sceneadapt.geo.mapping import CellRow
 from sceneadapt.geo.sidecars import write_crs
-from sceneadapt.spec.model import Spec
 from sceneadapt.text import table
 
 
@@ -27,8 +27,8 @@ class SceneMap:
 
     Attributes:
         files: By kind: `map`, `style`, `preview`, `page`, `areas` and, if asked for, `geojson`
-            and `gpkg`.
-        classes: The class that each value of band 1 stands for.
+            and `gpkg`. Each is a `Path`, or a URL.
+        classes: The class that each value of band 1 stands for, or with several labels each band.
         tile: A tile's height in the source's pixels.
         stride: A cell's height in the source's pixels.
         areas: A row of `AREA_COLUMNS` for each class on the map and for unknown cells, largest
@@ -37,7 +37,7 @@ class SceneMap:
         estimates: Given test labels, each class's area corrected for the model's errors.
     """
 
-    files: dict[str, Path]
+    files: dict[str, Any]
     classes: tuple[str, ...]
     tile: int
     stride: int
@@ -69,55 +69,49 @@ def write_map(
     path: Path,
     source: DatasetReader,
     grid: Grid,
-    spec: Spec,
-    legend: Legend,
+    bands: MapBands,
     rows: Iterable[CellRow],
 ) -> list[AreaRow]:
-    """Write a cloud-optimised GeoTIFF of class, percent confidence and exit; return the areas.
+    """Write a cloud-optimised GeoTIFF, and return the areas.
 
     It is made in memory, because GDAL reports a full disk only to standard error.
     """
-    dtype, nodata, (down, across), place = legend.dtype, legend.nodata, grid, place_of(source)
+    legend, (down, across), place = bands.legend, grid, place_of(source)
+    dtype, nodata, total = legend.dtype, legend.nodata, 0
     crs = source.crs if place else None
     transform = source.transform * rasterio.Affine.translation(across.first, down.first)
     transform *= rasterio.Affine.scale(across.stride, down.stride)
     widths = across.sides
     cells, pixels, metres = np.zeros((3, len(legend.values)))
     with rasterio.MemoryFile() as plain, rasterio.MemoryFile() as optimised:
-        shape = across.cells, down.cells, 3
+        shape = across.cells, down.cells, len(bands.names)
         with plain.open(
-            "GTiff", *shape, crs, transform, dtype, nodata, compress="deflate", blockysize=1
+            "GTiff",
+            *shape,
+            crs,
+            transform,
+            dtype,
+            nodata,
+            compress="deflate",
+            blockysize=1,
+            photometric="minisblack",
         ) as out:
             for index, row in enumerate(rows):
-                mapped, lines = row.classes >= 0, down.cell(index)
-                bands = np.where(
-                    mapped,
-                    [
-                        np.take(legend.values, row.classes),
-                        np.rint(100 * row.confidences),
-                        row.exits,
-                    ],
-                    nodata,
-                )
-                out.write(bands[:, None].astype(dtype), window=Window(0, index, across.cells, 1))
-                covered = np.bincount(
-                    row.classes[mapped], widths[mapped] * (lines.stop - lines.start), len(cells)
-                )
+                mapped, lines = row.exits >= 0, down.cell(index)
+                values = np.where(mapped, bands.values(row), nodata).astype(dtype)
+                out.write(values[:, None], window=Window(0, index, across.cells, 1))
+                sizes = widths * (lines.stop - lines.start)
                 size = place and place.pixel_size(
                     (lines.start + lines.stop - 1) / 2, source.width / 2
                 )
-                cells += np.bincount(row.classes[mapped], minlength=len(cells))
-                pixels += covered
-                metres += np.where(covered, covered * (size[2] if size else np.nan), 0)
-            out.descriptions = "class", "confidence", "exit"
-            out.scales = 1, 0.01, 1
-            out.update_tags(
-                1, **{f"CLASS_{value}": name for value, name in enumerate(spec.classes)}
-            )
-            out.update_tags(1, UNKNOWN=legend.values[-1])
-            out.update_tags(
-                3, **{f"EXIT_{value}": name for value, name in enumerate(spec.exit_names)}
-            )
+                total += sizes[mapped].sum()
+                for places, _ in bands.layers(dict(enumerate(values, 1)).__getitem__):
+                    covered = np.bincount(places, sizes, len(cells) + 1)[:-1]
+                    cells += np.bincount(places, minlength=len(cells) + 1)[:-1]
+                    pixels += covered
+                    metres += np.where(covered, covered * (size[2] if size else np.nan), 0)
+            out.descriptions = bands.names
+            bands.tag(out)
             out.update_tags(**{MAP_TAG: down.tile, "STRIDE_PIXELS": down.stride})
         rasterio.shutil.copy(
             plain.name, optimised.name, driver="COG", compress="deflate", resampling="nearest"
@@ -131,7 +125,7 @@ def write_map(
             legend.values[value],
             legend.names[value],
             int(cells[value]),
-            float(pixels[value] / pixels.sum()),
+            float(pixels[value] / total),
             None if np.isnan(metres[value]) else float(metres[value] / 1e6),
         )
         for value in np.argsort(-pixels, kind="stable").tolist()

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sceneadapt.geo.legend import Legend
 from sceneadapt.spec.inputs import PathLike
 from sceneadapt.text import printable
 
@@ -47,10 +46,10 @@ def stale_sidecars(scene_map: Path, inputs: Iterable[PathLike]) -> list[Path]:
     return [path for path in found if path.is_file() and os.path.realpath(path) not in read]
 
 
-def write_style(path: Path, legend: Legend) -> None:
-    """Write the `.qml` that QGIS loads with a raster of the same name.
+def write_style(path: Path, entries: Iterable[tuple[int, str, str]]) -> None:
+    """Write the `.qml` that QGIS loads with a raster of the same name, from `MapBands.palette`.
 
-    A GeoTIFF of three bands cannot hold a colour table of its own.
+    A GeoTIFF of several bands cannot hold a colour table of its own.
     """
     root = ElementTree.Element("qgis", version="3.28.0", styleCategories="Symbology")
     pipe = ElementTree.SubElement(root, "pipe")
@@ -58,7 +57,7 @@ def write_style(path: Path, legend: Legend) -> None:
         pipe, "rasterrenderer", type="paletted", band="1", opacity="1", alphaBand="-1"
     )
     palette = ElementTree.SubElement(renderer, "colorPalette")
-    for value, name, colour in zip(legend.values, legend.names, legend.colours, strict=True):
+    for value, name, colour in entries:
         ElementTree.SubElement(
             palette,
             "paletteEntry",

@@ -20,6 +20,7 @@ from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import InputSpec, Reading
 from sceneadapt.spec.model import Spec
 from sceneadapt.spec.predictions import EMPTY, OK, UNKNOWN, UNREADABLE, Predictions, joined
+from sceneadapt.task import task_of
 
 _CHUNK_BYTES = 32 * 2**20
 _LAZY_CHUNK = 64  # Images that are taken from a generator at a time.
@@ -189,5 +190,12 @@ def collect(
         statuses[rows] = np.where(unknown, UNKNOWN, OK)
     paths = [scene.path for scene in scenes]
     return Predictions(
-        spec.classes, spec.exit_names, probabilities, exits, statuses, novelties, paths
+        task_of(spec),
+        spec.classes,
+        spec.exit_names,
+        probabilities,
+        exits,
+        statuses,
+        novelties,
+        paths,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from sceneadapt.policy.chain import Answers
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS, Spec
+from sceneadapt.spec.predictions import STATUSES, UNKNOWN
 
 IMAGE_BYTES, ANYTHING = "image_bytes", "anything"
 # By the name of its one input.
@@ -43,8 +44,10 @@ def read_answers(spec: Spec, outputs: Mapping[str, Any]) -> Answers:
     probabilities = np.array(outputs["probabilities"], np.float32)
     if probabilities.shape != (len(exits), len(spec.classes)):
         raise ValueError("the probabilities are of other classes")
-    for row, label in zip(probabilities, outputs["label"], strict=True):
-        if label and row[spec.classes.index(label)] < row.max():
+    # Exports of version 0.1 have only a label, and call nothing unknown.
+    for row, name in zip(probabilities, outputs.get("nearest", outputs["label"]), strict=True):
+        if name and row[spec.classes.index(name)] < row.max():
             raise ValueError("a label is not the likeliest class")
     novelties = np.array(outputs.get("novelty", 0 * exits), np.float32)
-    return Answers(exits, probabilities, novelties, np.equal(outputs["label"], "") & (exits >= 0))
+    unknown = np.equal(outputs.get("status", [""] * len(exits)), STATUSES[UNKNOWN])
+    return Answers(exits, probabilities, novelties, unknown)

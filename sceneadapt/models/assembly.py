@@ -16,7 +16,7 @@ from sceneadapt.models.weights import OWNER_MARK
 from sceneadapt.policy.novelty import BANDS, FEATURES, MOMENTS
 from sceneadapt.spec.inputs import shrinking_steps
 from sceneadapt.spec.model import PIXELS, ROUTE, Exit, Spec
-from sceneadapt.task.loss import ACTIVATION
+from sceneadapt.task import task_of
 
 TAP = "tap"
 
@@ -225,7 +225,8 @@ class Network:
             evidence_layer = _logit_layer(exit, f"{prefix}evidence")
             block = chain(layers.Concatenate(), evidence_layer)
             logits = self._add(f"{exit.name}_logits", block, learned, moments, *earlier)
-        self._add(exit.name, layers.Activation(ACTIVATION, dtype="float32", name=exit.name), logits)
+        activation = task_of(self.spec).activation
+        self._add(exit.name, layers.Activation(activation, dtype="float32", name=exit.name), logits)
         bands = self._add(f"bands_{exit.scale}", heads.BandStatistics(), start)
         vectors = {FEATURES: features, **({MOMENTS: moments} if moments else {}), BANDS: bands}
         parts = [*vectors.values(), *dict.fromkeys([learned, logits])]

@@ -25,6 +25,7 @@ _ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "relu": ("Relu", {}),
     "hard_silu": ("HardSwish", {}),
     "hard_sigmoid": ("HardSigmoid", {"alpha": 1 / 6, "beta": 0.5}),
+    "sigmoid": ("Sigmoid", {}),
     "softmax": ("Softmax", {"axis": -1}),
 }
 # The functions of `keras.ops` that the policy calls. Its reductions are all over axis 1.
@@ -33,6 +34,7 @@ _OPERATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     **{"Greater": ("Greater", {}), "GreaterEqual": ("GreaterOrEqual", {})},
     **{"LessEqual": ("LessOrEqual", {}), "LogicalAnd": ("And", {}), "Maximum": ("Max", {})},
     **{"TrueDivide": ("Div", {}), "Log": ("Log", {}), "Sqrt": ("Sqrt", {})},
+    "Minimum": ("Min", {}),
     "Matmul": ("MatMul", {}),
     "Concatenate": ("Concat", {"axis": 1}),
     "Mean": ("ReduceMean", {"axes": [1]}),

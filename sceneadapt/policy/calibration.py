@@ -8,7 +8,7 @@ import numpy as np
 from sceneadapt.errors import SettingError
 from sceneadapt.spec.inputs import Frozen
 from sceneadapt.spec.recipe import DEFAULT_ACCURACY_DROP, DEFAULT_MAX_UNKNOWN
-from sceneadapt.task.loss import confidence, is_right
+from sceneadapt.task import Task
 
 NEVER = 2.0  # A threshold that no confidence passes.
 _MOST_NOVELTIES = 2000
@@ -23,10 +23,11 @@ class Calibration(Frozen):
 
     Attributes:
         images: The number of held-out images.
-        harms: For each image that the last exit got right and an earlier one would have got
-            wrong, the confidence of that wrong answer. Highest first.
-        floors: For each early exit, the lowest confidence at which it was right. Nothing is known
-            of its answers below that, however easy the images were.
+        harms: For each image that an early exit would answer worse than the last does, the
+            confidence of that answer. Highest first.
+        harm_sizes: The credit that each would lose. Without any, each loses all of it.
+        floors: For each early exit, the lowest confidence at which it was mostly right. Nothing is
+            known of its answers below that, however easy the images were.
         novelties: Those images' at each exit, or only at the one that a router picks. A model
             without any calls no image unknown.
         confidences: Theirs at each early exit, which tell which of them reach the last.
@@ -36,6 +37,7 @@ class Calibration(Frozen):
 
     images: int = 0
     harms: tuple[float, ...] = ()
+    harm_sizes: tuple[float, ...] = ()
     floors: tuple[float, ...] = ()
     novelties: tuple[tuple[float, ...], ...] = ()
     confidences: tuple[tuple[float, ...], ...] = ()
@@ -45,19 +47,20 @@ class Calibration(Frozen):
     def threshold(self, max_accuracy_drop: float | None = None, early_exit: bool = True) -> float:
         """Return the confidence that an early answer must exceed.
 
-        This is conformal risk control (Angelopoulos et al., 2022): if `k` of `n` held-out
-        images are harmed at a threshold, a new image from the same source is harmed with
-        probability at most `(k + 1) / (n + 1)`.
+        This is conformal risk control (Angelopoulos et al., 2022): if `n` held-out images
+        lose a credit of `k` in all at a threshold, a new image from the same source is expected to
+        lose at most `(k + 1) / (n + 1)`.
         """
         points = self.max_accuracy_drop if max_accuracy_drop is None else max_accuracy_drop
         if not 0 <= points <= 100:
             raise SettingError(
                 f"--max-accuracy-drop is {points}. Give points from 0 to 100, such as 0.5."
             )
-        allowed = math.floor(points / 100 * (self.images + 1) + 1e-9) - 1
+        allowed = points / 100 * (self.images + 1) + 1e-9 - 1
         if allowed < 0 or not early_exit:
             return NEVER
-        return self.harms[allowed] if allowed < len(self.harms) else 0.0
+        spent = np.cumsum(self.harm_sizes or [1] * len(self.harms))
+        return (*self.harms, 0.0)[np.searchsorted(spent, allowed, "right")]
 
     def novelty_limits(self, percent: float, thresholds: Sequence[float]) -> tuple[float, ...]:
         """Return the novelty above which each early exit passes an image on, then the one above
@@ -102,27 +105,29 @@ def _exceeded_by(percent: float, novelties: np.ndarray) -> float:
     return ranked[min(math.floor(rank), len(ranked)) - 1]
 
 
-def calibrate_exits(probabilities: Sequence[np.ndarray], truth: np.ndarray) -> Calibration:
-    """Record the threshold below which each held-out image would lose its right answer.
+def calibrate_exits(
+    task: Task, probabilities: Sequence[np.ndarray], truth: np.ndarray
+) -> Calibration:
+    """Record the threshold below which each held-out image would get a worse answer.
 
-    Answers that a glance wins earn no credit, which would spend the whole budget on speed.
-
-    Args:
-        probabilities: Each exit's, in order, as float `[images, classes]`.
-        truth: Int `[images]`.
+    Answers that a glance improves are not set against those, which would spend the whole budget
+    on speed. `probabilities` are each exit's, in order.
     """
-    harm, highest = np.zeros((2, len(truth)))
-    floors = []
+    harm, size, highest = np.zeros((3, len(truth)))
+    fullest, floors = task.credit(probabilities[-1], truth), []
     for early in probabilities[:-1]:
-        sure, right = confidence(early)[:, 0], is_right(early, truth)
+        sure, credit = task.confidence(early)[:, 0], task.credit(early, truth)
         # Rounded down, so that the image which sets a floor still passes it.
-        floors.append(math.floor(sure[right].min(initial=1) * 1e5 - 1) / 1e5)
+        floors.append(math.floor(sure[credit > 0.5].min(initial=1) * 1e5 - 1) / 1e5)
         sure = np.where(sure > floors[-1], sure, 0)
         # At any threshold that this exit passes, a more confident earlier one would have answered.
-        harm = np.where((sure > highest) & ~right, sure, harm)
+        harmed = (sure > highest) & (credit < fullest)
+        harm, size = np.where(harmed, sure, harm), np.maximum(size, harmed * (fullest - credit))
         highest = np.maximum(highest, sure)
-    harms = np.sort(harm[is_right(probabilities[-1], truth) & (harm > 0)])[::-1]
-    return Calibration(images=len(truth), harms=_rounded_up(harms, 1e5), floors=floors)
+    order = np.argsort(-harm)[: np.count_nonzero(harm)]
+    sizes = () if (size[order] == 1).all() else (np.ceil(size[order] * 1e3) / 1e3).tolist()
+    harms = _rounded_up(harm[order], 1e5)
+    return Calibration(images=len(truth), harms=harms, harm_sizes=sizes, floors=floors)
 
 
 def _rounded_up(values: np.ndarray, steps: float) -> tuple[float, ...]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from sceneadapt.policy.calibration import Calibration
 from sceneadapt.spec.model import ROUTE, Spec
-from sceneadapt.task.loss import confidence
+from sceneadapt.task import Task, task_of
 
 
 class Decision(NamedTuple):
@@ -22,7 +22,7 @@ class Decision(NamedTuple):
 
     Attributes:
         done: Bool `[n, 1]`, true where it answers.
-        probabilities: Float32 `[n, all classes]`, each row summing to one.
+        probabilities: Float32 `[n, all classes]`.
         novelty: Float32 `[n, 1]`.
         unknown: Bool `[n, 1]`, true where an answer would be that it is like none of the classes.
     """
@@ -47,6 +47,11 @@ class Policy:
         _ = self.novelty_limits  # A wrong budget is refused at once.
 
     @property
+    def task(self) -> Task:
+        """The model's task."""
+        return task_of(self.spec)
+
+    @property
     def unknown_percent(self) -> float:
         """The percentage of familiar images that may be called unknown."""
         return self.calibration.max_unknown if self.max_unknown is None else self.max_unknown
@@ -66,7 +71,7 @@ class Policy:
         """Apply the rule at one exit, to the outputs so far of the images that have reached it."""
         spec, exit = self.spec, self.spec.exits[index]
         own = outputs[exit.name]
-        sure = confidence(own, xp)
+        sure = self.task.confidence(own, xp)
         novelty = outputs[exit.novelty] if self.calibration.novelties else sure * 0.0
         unknown = novelty > self.novelty_limits[-1]
         if not spec.router:
@@ -80,4 +85,4 @@ class Policy:
         placed = xp.matmul(own, np.equal.outer(exit.classes, spec.classes).astype("float32"))
         # The router's doubt is spread evenly, so it lowers the confidence and keeps the label.
         spread = trust * placed + (1.0 - trust) * (1 / len(spec.classes))
-        return Decision(trust >= confidence(route, xp), spread, novelty, unknown)
+        return Decision(trust >= self.task.confidence(route, xp), spread, novelty, unknown)

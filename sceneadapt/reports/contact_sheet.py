@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sceneadapt.data.scenes import LABELLED_BY, LEAVE_OUT, MODEL, Scene
+from sceneadapt.data.label_lists import LABELS
+from sceneadapt.data.scenes import LABELLED_BY, LEAVE_OUT, MODEL, NO_LABEL, Scene
 from sceneadapt.evaluation.audit import Audit
 from sceneadapt.reports.pages import render
 from sceneadapt.reports.pictures import as_data_uri, previews
+from sceneadapt.spec.model import LABEL_SEPARATOR
 from sceneadapt.spec.predictions import Predictions
+from sceneadapt.task import Task
 
 MOST_CARDS = 1000
 _SIDE = 192
@@ -30,18 +33,27 @@ def audit_cards(audit: Audit, scenes: Sequence[Scene]) -> dict[str, list[Card]]:
     """Return an audit's findings by kind, showing no image twice."""
     left = {scene.path: scene for scene in scenes}
 
-    def cards(found: Iterable[tuple[str, str, str]], most: int) -> list[Card]:
+    def cards(found: Iterable[tuple[str, str | None, str]], most: int) -> list[Card]:
         fresh = ((left.pop(path), label, note) for path, label, note in found if path in left)
-        return [Card(s, label or s.label, note) for s, label, note in itertools.islice(fresh, most)]
+        return [
+            Card(s, s.label if label is None else label, note)
+            for s, label, note in itertools.islice(fresh, most)
+        ]
 
     wrong = (
-        (one.path, one.suggested, f"Labelled {one.label}, but looks like {one.suggested}")
+        (
+            one.path,
+            one.suggested,
+            f"Labelled {one.label or NO_LABEL}, but looks like {one.suggested or NO_LABEL}",
+        )
         for one in audit.likely_wrong
     )
     copies = (
-        (path, "", f"Set {number}") for number, same in enumerate(audit.copies, 1) for path in same
+        (path, None, f"Set {number}")
+        for number, same in enumerate(audit.copies, 1)
+        for path in same
     )
-    outliers = ((path, "", "Like no other image") for path in audit.outliers)
+    outliers = ((path, None, "Like no other image") for path in audit.outliers)
     return {
         "Likely wrong labels, most suspect first": cards(wrong, MOST_CARDS * 3 // 5),
         "Copies of one image": cards(copies, MOST_CARDS // 5),
@@ -52,14 +64,18 @@ def audit_cards(audit: Audit, scenes: Sequence[Scene]) -> dict[str, list[Card]]:
 def suggestion_cards(found: Predictions, scenes: Sequence[Scene]) -> dict[str, list[Card]]:
     """Return the images that `suggest` chose, each with the model's likeliest classes."""
     cards = []
-    for scene, one, ranked in zip(scenes, found, found.top(2), strict=True):
+    for scene, one, guess, ranked in zip(scenes, found, found.guesses, found.top(2), strict=True):
         guesses = ", ".join(f"{name} {probability:.0%}" for name, probability in ranked)
-        cards.append(Card(scene, one.nearest, "Unknown. " * (one.status == "unknown") + guesses))
+        cards.append(Card(scene, guess, "Unknown. " * (one.status == "unknown") + guesses))
     return {"Most useful first": cards}
 
 
 def write_sheet(
-    path: Path, title: str, sections: Mapping[str, Sequence[Card]], classes: Sequence[str]
+    path: Path,
+    title: str,
+    sections: Mapping[str, Sequence[Card]],
+    task: Task,
+    classes: Sequence[str],
 ) -> None:
     """Write the page. Each section's name says what its cards are."""
     cards = [card for own in sections.values() for card in own]
@@ -80,16 +96,19 @@ def write_sheet(
             if ends[n]
         },
         windows=windows,
+        exclusive=task.exclusive,
         setup={
             "key": hashlib.sha256(ascii((title, places, classes)).encode()).hexdigest()[:16],
             "classes": classes,
             "columns": [
                 *(("longitude", "latitude") if windows else ("path",)),
-                "label",
+                "label" if task.exclusive else LABELS,
                 LABELLED_BY,
             ],
             "leaveOut": LEAVE_OUT,
             "model": MODEL,
+            "none": NO_LABEL,
+            "separator": LABEL_SEPARATOR,
         },
     )
     path.write_text(page, encoding="utf-8")

@@ -16,7 +16,8 @@ _A_CLASS, _MOST_CLASSES, _SIDE = 8, 100, 96
 def draw_examples(path: Path, scenes: Sequence[Scene]) -> None:
     """Write a row of evenly spaced scenes for each of the first hundred classes."""
     by_class = {
-        name: [s for s in scenes if s.label == name] for name in class_names(scenes)[:_MOST_CLASSES]
+        name: [s for s in scenes if name in s.labels]
+        for name in class_names(scenes)[:_MOST_CLASSES]
     }
     rows = {name: own[:: max(1, len(own) // _A_CLASS)][:_A_CLASS] for name, own in by_class.items()}
     pictures, step = iter(previews([one for row in rows.values() for one in row], _SIDE)), _SIDE + 4

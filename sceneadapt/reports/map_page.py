@@ -21,7 +21,7 @@ def write_map_page(
     facts: dict[str, object],
 ) -> None:
     """Write the page. `facts` are the `imagery`'s name, the `model`'s, the `tile` and `stride`."""
-    cells = np.dstack([view.places % 256, view.places // 256, view.confidences.clip(0, 100)])
+    coded = [np.dstack([at % 256, at // 256, sure.clip(0, 100)]) for at, sure in view.layers]
     mapped = {name: (share, area) for _, name, _, share, area in areas}
     corrected = {one.name: one for one in estimates if one.estimate or one.name in mapped}
     rows = [
@@ -36,7 +36,7 @@ def write_map_page(
         rows=rows,
         test_scenes=sum(one.test_scenes for one in estimates),
         picture=as_data_uri(view.picture),
-        cells=as_data_uri(cells.astype("uint8"), ".png"),
+        layers=[as_data_uri(one.astype("uint8"), ".png") for one in coded],
         **facts,
     )
     path.write_text(page, encoding="utf-8")

@@ -1,5 +1,6 @@
 """A map and the imagery under it, small enough to draw."""
 
+import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from sceneadapt.data.rasters import open_raster
 from sceneadapt.data.windows import Imagery
 from sceneadapt.geo.grid import Grid
-from sceneadapt.geo.legend import Legend
+from sceneadapt.geo.map_bands import Layer, MapBands
 from sceneadapt.reports.pictures import natural
 from sceneadapt.spec.inputs import Reading
 
@@ -20,12 +21,12 @@ _MOST_VALUES = 40_000_000  # Read for the picture, over all bands.
 
 @dataclass(frozen=True)
 class MapView:
-    """Both layers, each stretched over the same `size` of the source's pixels.
+    """The imagery and the cells, each stretched over the same `size` of the source's pixels.
 
     Attributes:
         picture: Uint8 RGB of the imagery.
-        places: Int `[rows, columns]`, from `Legend.places`.
-        confidences: Those cells', in percent.
+        layers: Of `[rows, columns]` cells: at least one, and the fullest first.
+        overlaid: Whether a cell may show in several of them.
         thinning: One cell in this many along a side is shown.
         size: The width and the height of the picture in the source's pixels.
         cells_size: Those of the cells, which may reach past the raster's edge.
@@ -34,8 +35,8 @@ class MapView:
     """
 
     picture: np.ndarray
-    places: np.ndarray
-    confidences: np.ndarray
+    layers: list[Layer]
+    overlaid: bool
     thinning: int
     size: tuple[int, int]
     cells_size: tuple[int, int]
@@ -44,14 +45,16 @@ class MapView:
 
 
 def view_map(
-    scene_map: Path, imagery: Imagery, grid: Grid, legend: Legend, reading: Reading
+    scene_map: Path, imagery: Imagery, grid: Grid, bands: MapBands, reading: Reading
 ) -> MapView:
     """Read a finished map and its imagery."""
     (down, across), source = grid, imagery.reader.raster
     with open_raster(scene_map) as raster:
-        thinning = math.ceil(max(raster.shape) / _MOST_CELLS)
-        shape = 2, *(math.ceil(side / thinning) for side in raster.shape)
-        classes, confidences = raster.read((1, 2), out_shape=shape)
+        thinning = math.ceil(max(raster.shape) / _MOST_CELLS * max(1, raster.count / 3) ** 0.5)
+        shape = tuple(math.ceil(side / thinning) for side in raster.shape)
+        layers = list(bands.layers(functools.partial(raster.read, out_shape=shape)))
+    counts = [np.count_nonzero(places < len(bands.legend.names)) for places, _ in layers]
+    fullest = np.argsort(np.negative(counts), kind="stable")[: max(1, np.count_nonzero(counts))]
     width, height = (axis.pixels.stop - axis.first for axis in (across, down))
     most = min(_MOST_PIXELS, math.sqrt(_MOST_VALUES / source.count))
     decoded = imagery.read(down.pixels, across.pixels, math.ceil(max(width, height) / most))
@@ -64,8 +67,8 @@ def view_map(
         to_ground = to_ground / np.linalg.norm(to_ground, axis=0) * (size[1], size[0])
     return MapView(
         natural(decoded, reading.bands),
-        legend.places(classes),
-        confidences,
+        [layers[i] for i in fullest],
+        len(layers) > 1,
         thinning,
         (width, height),
         (across.cells * across.stride, down.cells * down.stride),

@@ -1,13 +1,16 @@
 """The evaluation report: one page that needs no network."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sceneadapt.data.scenes import Scene
+from sceneadapt.data.scenes import NO_LABEL, Scene
 from sceneadapt.evaluation.budgets import Tradeoff
+from sceneadapt.parallel import in_parallel
+from sceneadapt.policy.stopping import Policy
 from sceneadapt.reports import charts
 from sceneadapt.reports.overlays import overlay
 from sceneadapt.reports.pages import render
@@ -15,18 +18,27 @@ from sceneadapt.reports.pictures import as_data_uri, as_picture, shrunk
 from sceneadapt.spec.explanations import Explanation
 from sceneadapt.spec.inputs import Reading
 from sceneadapt.spec.predictions import UNKNOWN
-from sceneadapt.storage.model_folder import Card
 from sceneadapt.storage.outputs import staged
 from sceneadapt.task.metrics import Evaluation, wilson_interval
 
 MISTAKES, EXAMPLES, MATRIX_CLASSES = 24, 6, 64
-_THUMBNAIL = 160
+_PICTURED_MISTAKES, _MOST_LISTED = 200, 200_000
+_THUMBNAIL, _SMALL_THUMBNAIL = 160, 96
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a report is about: a model's name, the data as it was given, and the budgets."""
+
+    model: str
+    data: Sequence[str]
+    policy: Policy
 
 
 def write_report(
     path: Path,
     evaluation: Evaluation,
-    card: Card,
+    subject: Subject,
     reading: Reading,
     history: Sequence[Mapping[str, float]],
     tradeoff: tuple[Sequence[Tradeoff], int],
@@ -37,70 +49,96 @@ def write_report(
     Args:
         path: The HTML file.
         evaluation: The scores.
-        card: The model.
-        reading: How its images were read.
+        subject: What they are of.
+        reading: How the images were read.
         history: The run's learning curves; may be empty.
         tradeoff: From `trade_off`.
         explain: Gives attention maps for the mistakes, if they are wanted.
     """
-    found, right = evaluation.predictions, evaluation.right
-    confidences, labels, exits = found.confidences, found.nearest, found.exits
+    found, right, scenes = evaluation.predictions, evaluation.right, evaluation.scenes
+    task, spec, guesses, exits = found.task, subject.policy.spec, found.guesses, found.exits
+    confidences = task.confidence(found.probabilities)[:, 0]
+
+    def picture(row: int, side: int) -> np.ndarray:
+        return shrunk(as_picture(scenes[row], spec.input, reading), side)
 
     def example(row: int, explanation: Explanation | None = None) -> dict[str, Any]:
-        picture = shrunk(as_picture(evaluation.scenes[row], card.spec.input, reading), _THUMBNAIL)
+        shown = picture(row, _THUMBNAIL)
         return {
-            "picture": as_data_uri(picture),
-            "map": explanation and as_data_uri(overlay(picture, explanation.map)),
-            "name": Path(found.paths[row]).name,
-            "truth": found.classes[evaluation.truth[row]],
-            "label": labels[row],
+            "picture": as_data_uri(shown),
+            "map": explanation and as_data_uri(overlay(shown, explanation.map)),
+            "path": found.paths[row],
+            "truth": scenes[row].label or NO_LABEL,
+            "label": guesses[row] or NO_LABEL,
+            "right": right[row],
             "confidence": confidences[row],
             "exit": exits[row],
         }
 
-    wrong = [row for row in np.argsort(-confidences, kind="stable") if not right[row]][:MISTAKES]
-    maps = (
-        explain([evaluation.scenes[row] for row in wrong])
-        if explain and wrong
-        else [None] * len(wrong)
-    )
-    by_exit = [
-        np.flatnonzero(found.exit_indices == index) for index in range(len(found.exit_names))
-    ]
+    order = np.argsort(-task.odds_against(found.probabilities.astype(float), evaluation.truth))
+    wrong, listed = order[~right[order]].tolist(), order[np.argsort(right[order], kind="stable")]
+    listed, surest = listed[:_MOST_LISTED], wrong[:MISTAKES]
+    maps = explain([scenes[row] for row in surest]) if explain and wrong else [None] * len(surest)
+    members = task.members(evaluation.truth, len(spec.classes)), task.chosen(found.probabilities)
     page = render(
         "report.html",
-        card=card,
+        subject=subject,
+        spec=spec,
+        task=task,
         scores=evaluation,
         intervals=evaluation.intervals(),
-        classes=[
-            {
-                "name": name,
-                **one,
-                "interval": wilson_interval(round(one["recall"] * one["images"]), one["images"])
-                if one["images"]
-                else None,
-            }
-            for name, one in evaluation.classes.items()
+        classes=_classes(evaluation),
+        matrix=_matrix(evaluation) if task.exclusive else None,
+        images={
+            "rows": [
+                [found.paths[i], *(np.flatnonzero(one[i]).tolist() for one in members), percent]
+                for i, percent in zip(
+                    listed, np.rint(100 * confidences[listed]).tolist(), strict=True
+                )
+            ],
+            "pictures": list(
+                in_parallel(
+                    lambda row: as_data_uri(picture(row, _SMALL_THUMBNAIL)),
+                    wrong[:_PICTURED_MISTAKES],
+                )
+            ),
+        },
+        curves=[
+            charts.learning_curve(history, measure, title)
+            for measure, title in (("accuracy", task.credit_name), ("loss", "loss"))
+            if history
         ],
-        matrix=_matrix(evaluation),
-        curves=[charts.learning_curve(history, one) for one in ("accuracy", "loss") if history],
         reliability=charts.reliability_diagram(evaluation.reliability),
         tradeoff=tradeoff[0],
         tradeoff_images=tradeoff[1],
-        cost_curve=tradeoff[0] and charts.cost_curve(tradeoff[0]),
+        cost_curve=tradeoff[0] and charts.cost_curve(tradeoff[0], task.credit_name),
         examples=[
             [example(row) for row in rows[:: len(rows) // EXAMPLES or 1][:EXAMPLES]]
-            for rows in by_exit
+            for rows in (np.flatnonzero(found.exit_indices == i) for i in range(len(spec.exits)))
         ],
         unknown=[
             example(row)
             for row in np.argsort(-found.novelties, kind="stable")[: 2 * EXAMPLES]
             if found.status_indices[row] == UNKNOWN
         ],
-        mistakes=[example(row, one) for row, one in zip(wrong, maps, strict=True)],
+        mistakes=[example(row, one) for row, one in zip(surest, maps, strict=True)],
+        wrong=len(wrong),
     )
     with staged(path) as draft:
         draft.write_text(page, encoding="utf-8")
+
+
+def _classes(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """Return the scores of each class that has images, weakest first."""
+    found = evaluation.predictions
+    answered, rows = found.task.chosen(found.probabilities).sum(axis=0), []
+    for name, one in evaluation.classes.items():
+        if images := one["images"]:
+            place, right = found.classes.index(name), round(one["recall"] * images)
+            counts = {"right": right, "missed": images - right, "extra": answered[place] - right}
+            interval = wilson_interval(right, images)
+            rows.append({"name": name, "place": place, "interval": interval, **counts, **one})
+    return sorted(rows, key=lambda row: row["f1"])
 
 
 def _matrix(evaluation: Evaluation) -> dict[str, Any]:
@@ -110,7 +148,7 @@ def _matrix(evaluation: Evaluation) -> dict[str, Any]:
     mistakes = used - 2 * np.diag(confusion)
     kept = sorted([i for i in np.argsort(-mistakes, kind="stable") if used[i]][:MATRIX_CLASSES])
     return {
-        "names": [evaluation.predictions.classes[i] for i in kept],
+        "places": kept,
         "counts": confusion[np.ix_(kept, kept)].tolist(),
         "totals": confusion[kept].sum(axis=1).tolist(),
         "left_out": np.count_nonzero(used) - len(kept),

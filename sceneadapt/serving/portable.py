@@ -111,6 +111,7 @@ def _describe(spec: Spec, models: Models, format: str, folder: Path) -> None:
         if input_spec.guess_margins and len(input_spec.bands) > 2
         else (),
         "classes": spec.classes,
+        "thresholds": spec.thresholds,
         "graphs": {name: sorted(model.input) for name, model in models.items()},
     }
     (folder / "chain.json").write_text(json.dumps(chain, indent=1), encoding="utf-8")
@@ -120,6 +121,7 @@ def _describe(spec: Spec, models: Models, format: str, folder: Path) -> None:
     script = templates.get_template("predict.py.jinja").render(
         format=format,
         rule=nodata,
+        thresholds=spec.thresholds,
         raster=not input_spec.takes_pictures,
         whole=nodata.marks_whole_pixels(input_spec.dtype, len(input_spec.bands)),
     )

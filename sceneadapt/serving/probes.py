@@ -16,6 +16,7 @@ from sceneadapt.policy.chain import Answers, every_exit, with_novelty
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import ROUTE
+from sceneadapt.task import Task
 
 _TOLERANCE, _NOVELTY_TOLERANCE = 2e-3, 0.05
 _SCENES = 24
@@ -29,16 +30,17 @@ def probe_images(network: Network, classifier: Classifier) -> np.ndarray:
     An exit that the budget turns off answers none, and nor does one that the search misses.
     """
     spec, threshold = network.spec, classifier.policy.thresholds[:-1]
-    scenes = _draw(spec.input)
+    scenes, task = _draw(spec.input), classifier.policy.task
+    least = task.confidence(task.to_probabilities(np.zeros((1, len(spec.classes)))))
     last = len(spec.exits) - 1
     possible = set(range(last + 1))
     for index, bar in enumerate(threshold):
         if bar >= 1 and not spec.router:
             possible.discard(index)
-        elif bar < 1 / len(spec.classes) and not spec.router:
+        elif bar < least and not spec.router:
             possible -= set(range(index + 1, last + 1))
     exits, probabilities, novelties, _ = classifier.run(scenes)
-    surest = scenes[(probabilities.max(axis=1) - novelties).argmax()]
+    surest = scenes[(task.confidence(probabilities)[:, 0] - novelties).argmax()]
     missing = sorted(possible - set(exits.tolist()))
     return np.stack([*scenes, *(_steer(network, classifier, surest, index) for index in missing)])
 
@@ -93,7 +95,7 @@ def _aim(policy: Policy, outputs: Mapping[str, tf.Tensor], index: int) -> tf.Ten
         return tf.math.log(outputs[ROUTE][0, index] + 1e-30)
     bars = np.clip(policy.thresholds, 1e-9, 1 - 1e-9)
     leads = [
-        _log_odds(outputs[exit.name][0]) - math.log(bar / (1 - bar))
+        _log_odds(policy.task, outputs[exit.name]) - math.log(bar / (1 - bar))
         for exit, bar in zip(exits, bars, strict=True)
     ]
     aim = -sum(tf.nn.relu(lead + 1) for lead in leads[:index])
@@ -106,10 +108,10 @@ def _aim(policy: Policy, outputs: Mapping[str, tf.Tensor], index: int) -> tf.Ten
     return aim
 
 
-def _log_odds(probabilities: tf.Tensor) -> tf.Tensor:
-    # From the other classes' sum, since a confidence rounds to exactly 1 and then has no gradient.
-    ranked = tf.sort(probabilities)
-    return tf.math.log(ranked[-1]) - tf.math.log(tf.reduce_sum(ranked[:-1]) + 1e-30)
+def _log_odds(task: Task, probabilities: tf.Tensor) -> tf.Tensor:
+    # From the risk, since a confidence rounds to exactly 1 and then has no gradient.
+    sure, risk = (one(probabilities, keras.ops)[0, 0] for one in (task.confidence, task.risk))
+    return tf.math.log(sure) - tf.math.log(risk + 1e-30)
 
 
 def require_same(what: str, found: Answers, expected: Answers) -> None:

@@ -13,7 +13,8 @@ from sceneadapt.models.assembly import Network
 from sceneadapt.policy.chain import Answers, Backend, run_chain, with_novelty
 from sceneadapt.serving.graph_reader import conform_batch, decode_batch
 from sceneadapt.spec import predictions
-from sceneadapt.spec.model import PIXELS, Spec
+from sceneadapt.spec.model import LABEL_SEPARATOR, PIXELS, Spec
+from sceneadapt.task import task_of
 
 Tensors = dict[str, tf.Tensor]
 
@@ -111,8 +112,13 @@ def _answers(
     probabilities = tf.ensure_shape(probabilities, (None, len(spec.classes)))
     exits, statuses = (tf.ensure_shape(one, [None]) for one in (exits, statuses))
     nearest = tf.where(exits < 0, "", tf.gather(spec.classes, tf.argmax(probabilities, axis=1)))
+    given = task_of(spec).chosen(probabilities, keras.ops) & (statuses == predictions.OK)[:, None]
+    names = tf.gather(spec.classes, (places := tf.where(given))[:, 1])
+    labels = tf.strings.unsorted_segment_join(
+        names, places[:, 0], tf.size(statuses, tf.int64), LABEL_SEPARATOR
+    )
     return {
-        "label": tf.where(statuses == predictions.OK, nearest, ""),
+        "label": tf.ensure_shape(labels, [None]),
         "confidence": tf.reduce_max(probabilities, axis=1),
         "probabilities": probabilities,
         "exit": tf.where(

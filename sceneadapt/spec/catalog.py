@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sceneadapt.errors import SettingError, listed, require_choice
 from sceneadapt.spec.inputs import IMAGENET_DEVIATION, IMAGENET_MEAN, InputSpec
-from sceneadapt.spec.model import LEVELS, ROUTE, Backbone, Exit, Head, Spec
+from sceneadapt.spec.model import EVEN_ODDS, LEVELS, ROUTE, Backbone, Exit, Head, Spec
 
 DEFAULT_MODEL, FEW_LABELS_MODEL = "adaptive", "adaptive-large"
 ONLY_EXIT = "final"
@@ -210,6 +210,15 @@ def glance_scales(size: int) -> tuple[int, int, int]:
     return min(low, size), min(max(low, (low + size) // 2 // step * step), size), size
 
 
+def require_unrouted(name: str, multilabel: bool) -> None:
+    """Refuse several labels an image for a model that sends each image to one group of classes."""
+    if multilabel and entry_named(name).router:
+        raise SettingError(
+            f"{name} routes each image to one group of classes, so it cannot give several labels. "
+            "Choose a model without a router, such as the default one."
+        )
+
+
 def make_spec(
     name: str,
     classes: Sequence[str],
@@ -219,6 +228,7 @@ def make_spec(
     width: float = 1.0,
     batch_norm: bool | None = None,
     router: Spec | None = None,
+    multilabel: bool = False,
 ) -> Spec:
     """Return the spec of a named model.
 
@@ -230,6 +240,7 @@ def make_spec(
         width: Multiplies every channel count.
         batch_norm: None for the model's published form.
         router: For a routed model, a one-exit model to use in place of its usual router.
+        multilabel: Whether an image may have any number of the classes.
     """
     entry = entry_named(name)
     norm = entry.batch_norm if batch_norm is None else batch_norm
@@ -237,6 +248,7 @@ def make_spec(
     names: Sequence[str] = {1: (ONLY_EXIT,), 2: LEVELS[::2], 3: LEVELS}[count]
     scales: Sequence[int] = [input_spec.size] * count
     known = [tuple(classes)] * count
+    require_unrouted(name, multilabel)
     if entry.router:
         if not groups or set(groups) != set(LEVELS) or not all(groups.values()):
             raise SettingError(f"{name} needs at least one class at each of: {listed(LEVELS)}.")
@@ -257,5 +269,6 @@ def make_spec(
         ),
         shared_to=entry.shared_to,
         spectra=len(input_spec.bands) > 3 or input_spec.centred,
+        thresholds=(EVEN_ODDS,) * len(classes) * multilabel,
         router=router,
     )

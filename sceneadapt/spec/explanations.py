@@ -18,7 +18,7 @@ class Explanation:
 
     Attributes:
         path: The image's path as given, or an empty string for an array.
-        labels: The classes, likeliest first.
+        labels: The classes that have a map: the answer's, and then the next likeliest.
         confidences: Their probabilities.
         exit: The exit that answered, or that was asked for.
         method: One of `METHODS`.
@@ -38,7 +38,7 @@ class Explanation:
 
     @property
     def label(self) -> str:
-        """The likeliest class, whatever the status."""
+        """The first of those, whatever the status."""
         return self.labels[0]
 
     @property

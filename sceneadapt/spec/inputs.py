@@ -66,6 +66,7 @@ class InputSpec(Frozen):
         ground_metres: The ground that a side of a typical training image covered, if known.
         ground_range: The least and the most that they covered, if they differed.
         centred: Whether a label is that of an image's centre, as with shapes on the ground.
+        cover: For shapes that give several labels, the percentage of an image that makes one.
     """
 
     size: int = Field(224, gt=0)
@@ -85,6 +86,7 @@ class InputSpec(Frozen):
     ground_metres: float | None = None
     ground_range: tuple[float, float] | None = None
     centred: bool = False
+    cover: float | None = None
 
     @model_validator(mode="after")
     def _one_statistic_a_band(self) -> "InputSpec":

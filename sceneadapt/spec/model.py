@@ -9,6 +9,8 @@ from sceneadapt.spec.inputs import Frozen, InputSpec
 LEVELS = ("low", "middle", "high")
 PIXELS = "pixels"  # The name of every model's input.
 ROUTE = "route"  # The name of a router's one exit.
+LABEL_SEPARATOR = ";"  # Between the labels of one image, wherever they are text.
+EVEN_ODDS = 0.5  # A label's threshold until it is calibrated.
 
 Head = Literal["linear", "evidence", "mobilenet", "googlenet", "pooled", "flat", "vgg", "lenet"]
 
@@ -63,6 +65,7 @@ class Spec(Frozen):
         shared_to: The last stage whose weights all exits share. Each has its own copy of the
             stages after it. None if they share every stage.
         spectra: Whether evidence heads also read features of single pixels' spectra.
+        thresholds: If an image may have several labels, the probability from which each is given.
         router: For exits with disjoint classes, a one-exit model whose classes are their names.
     """
 
@@ -73,12 +76,15 @@ class Spec(Frozen):
     exits: tuple[Exit, ...] = Field(min_length=1)
     shared_to: str | None = None
     spectra: bool = False
+    thresholds: tuple[float, ...] = ()
     router: "Spec | None" = None
 
     @model_validator(mode="after")
     def _exits_cover_the_classes(self) -> "Spec":
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("a class is named twice")
+        if len(self.thresholds) not in (0, len(self.classes)):
+            raise ValueError("there must be a threshold for each class, or none")
         if self.router is None:
             if any(exit.classes != self.classes for exit in self.exits):
                 raise ValueError("without a router, every exit must know every class")

@@ -148,6 +148,7 @@ def make_plan(
         width=recipe.width or 1,
         batch_norm=recipe.batch_norm,
         router=router.frozen if router else None,
+        multilabel=bool(recipe.multilabel),
     )
     if router and spec.router:
         router = Plan(router.recipe, spec.router, router.tuned and spec.router)

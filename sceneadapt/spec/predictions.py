@@ -13,6 +13,8 @@ from sceneadapt.text import table
 if TYPE_CHECKING:
     import pandas
 
+    from sceneadapt.task import Task
+
 STATUSES = ("ok", "unknown", "empty", "unreadable")
 OK, UNKNOWN, EMPTY, UNREADABLE = range(len(STATUSES))
 _ARRAYS = ("probabilities", "exit_indices", "status_indices", "novelties")
@@ -37,9 +39,11 @@ class Predictions:
     Indexing and iterating give a `Prediction`. A slice, a list of rows or a mask gives these.
 
     Attributes:
+        task: Whether an image has one label or several, and with what thresholds.
         classes: The class names, in the order of the probabilities.
         exit_names: The model's exits.
-        probabilities: Float32 `[images, classes]`. A row sums to 1, or is 0 if it was not run.
+        probabilities: Float32 `[images, classes]`. A row is 0 if it was not run. With one label
+            an image, any other sums to 1.
         exit_indices: Int `[images]`, the exit that answered, or -1.
         status_indices: Int `[images]`, each one's place in `STATUSES`.
         novelties: Float32 `[images]`, which rises with strangeness. Half of all familiar images
@@ -50,6 +54,7 @@ class Predictions:
 
     COLUMNS: ClassVar = Prediction._fields
 
+    task: "Task"
     classes: tuple[str, ...]
     exit_names: tuple[str, ...]
     probabilities: np.ndarray
@@ -109,14 +114,22 @@ class Predictions:
 
     @property
     def label_indices(self) -> np.ndarray:
-        """Int `[images]`: each label's place in `classes`, or -1 unless the status is `ok`."""
+        """Int `[images]`: `nearest_indices`, but -1 unless the status is `ok`."""
         return np.where(self.status_indices == OK, self.nearest_indices, -1)
 
     @property
+    def guesses(self) -> list[str]:
+        """What `labels` would be if no image were called unknown."""
+        return self._names(self.exit_indices >= 0)
+
+    @property
     def labels(self) -> list[str]:
-        """Each image's class name, or an empty string unless its status is `ok`."""
-        names = (*self.classes, "")
-        return [names[index] for index in self.label_indices]
+        """Each image's class name, or names joined by `;`. Empty unless its status is `ok`."""
+        return self._names(self.status_indices == OK)
+
+    def _names(self, given: np.ndarray) -> list[str]:
+        names = self.task.names(self.probabilities, self.classes)
+        return [name * kept for name, kept in zip(names, given.tolist(), strict=True)]
 
     @property
     def nearest(self) -> list[str]:

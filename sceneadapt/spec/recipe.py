@@ -15,6 +15,7 @@ from sceneadapt.spec.inputs import Frozen, Nodata, PathLike
 
 DEFAULT_ACCURACY_DROP = 0.5
 DEFAULT_MAX_UNKNOWN = 2.0
+DEFAULT_COVER = 10.0
 NOTHING_FROZEN = "nothing"
 MAX_RECIPE_BYTES = 2**20
 _NAMES = ("model", "effort", "optimizer", "schedule", "frozen_to", "precision")
@@ -41,6 +42,8 @@ class Recipe(Frozen):
     nodata: Nodata | None = None
     ground_metres: Positive | None = None
     tile: int | str | None = None
+    multilabel: bool | None = None
+    cover: float | None = Field(None, gt=0, le=100)
     size: int | None = Field(None, ge=8, le=2048)
     width: float | None = Field(None, gt=0, le=8)
     batch_norm: bool | None = None

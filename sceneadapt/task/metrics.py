@@ -1,14 +1,13 @@
 """Scores for predictions whose true classes are known."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sceneadapt.spec.predictions import UNKNOWN, Predictions
-from sceneadapt.task.loss import is_right
 from sceneadapt.text import table
 
 if TYPE_CHECKING:
@@ -27,24 +26,51 @@ def wilson_interval(right: int, total: int) -> tuple[float, float]:
     )
 
 
-def _kappa(confusion: np.ndarray) -> float:
+def cohen_kappa(confusion: np.ndarray) -> float | None:
+    """Return the agreement beyond chance, or None if under two classes have any images."""
+    if np.count_nonzero(confusion.sum(axis=1)) < 2:
+        return None
     shares = confusion / confusion.sum()
     chance = float(shares.sum(axis=0) @ shares.sum(axis=1))
-    return float(np.trace(shares) - chance) / (1 - chance) if chance < 1 else 0.0
+    return float(np.trace(shares) - chance) / (1 - chance)
+
+
+def class_scores(
+    right: np.ndarray, true: np.ndarray, answered: np.ndarray
+) -> dict[int, dict[str, Any]]:
+    """Return the scores of each class that has images or answers, from those three counts."""
+    counts = zip(right.tolist(), true.tolist(), answered.tolist(), strict=True)
+    return {
+        index: {
+            "images": images,
+            "precision": found / max(said, 1),
+            "recall": found / max(images, 1),
+            "f1": 2 * found / (images + said),
+        }
+        for index, (found, images, said) in enumerate(counts)
+        if images + said
+    }
+
+
+def percentile_intervals(
+    draws: Sequence[Mapping[str, float | None]],
+) -> dict[str, tuple[float, float]]:
+    """Return the middle 95% of each score that has a value in any of some bootstrap draws."""
+    values = {name: [one[name] for one in draws if one[name] is not None] for name in draws[0]}
+    return {
+        name: tuple(np.percentile(np.array(own), (2.5, 97.5)).tolist())
+        for name, own in values.items()
+        if own
+    }
+
+
+def macro(classes: Iterable[Mapping[str, Any]], score: str) -> float:
+    """Return a score's mean over the classes that have images. Others have no recall to judge."""
+    return float(np.mean([one[score] for one in classes if one["images"]] or 0))
 
 
 def _by_class(confusion: np.ndarray) -> dict[int, dict[str, Any]]:
-    counts = np.diag(confusion).tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist()
-    return {
-        index: {
-            "images": true,
-            "precision": right / max(answered, 1),
-            "recall": right / max(true, 1),
-            "f1": 2 * right / (true + answered),
-        }
-        for index, (right, true, answered) in enumerate(zip(*counts, strict=True))
-        if true + answered
-    }
+    return class_scores(np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,9 +112,19 @@ class Evaluation:
         return len(self.truth)
 
     @property
+    def credit(self) -> np.ndarray:
+        """Float `[images]`: how right each answer is, from 0 to 1."""
+        return self.predictions.task.credit(self.predictions.probabilities, self.truth)
+
+    @property
     def right(self) -> np.ndarray:
-        """Bool `[images]`: whether each answer is right."""
-        return is_right(self.predictions.probabilities, self.truth)
+        """Bool `[images]`: whether each answer is wholly right."""
+        return self.credit == 1
+
+    @property
+    def score(self) -> float:
+        """The one figure that ranks models: the accuracy, or the mean average precision."""
+        return self.predictions.task.score(self.predictions.probabilities, self.truth)
 
     @property
     def accuracy(self) -> float:
@@ -135,9 +171,9 @@ class Evaluation:
         return np.bincount(cells, minlength=count**2).reshape(count, count)
 
     @property
-    def kappa(self) -> float:
-        """Cohen's kappa; 0 where chance alone would agree on every image."""
-        return _kappa(self.confusion)
+    def kappa(self) -> float | None:
+        """Cohen's kappa, or None if all the images are of one class."""
+        return cohen_kappa(self.confusion)
 
     @property
     def classes(self) -> dict[str, dict[str, Any]]:
@@ -145,7 +181,7 @@ class Evaluation:
         return {self.predictions.classes[i]: one for i, one in _by_class(self.confusion).items()}
 
     def _macro(self, score: str) -> float:
-        return float(np.mean([scores[score] for scores in self.classes.values()]))
+        return macro(self.classes.values(), score)
 
     @property
     def macro_precision(self) -> float:
@@ -162,20 +198,23 @@ class Evaluation:
         """The mean of the classes' F1 scores."""
         return self._macro("f1")
 
+    def _decisions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the probabilities that calibration is judged on, and whether each came true."""
+        return self.predictions.confidences, self.right
+
     @property
     def reliability(self) -> np.ndarray:
         """`[bins, 3]`: the count, mean confidence and accuracy of each confidence bin in use."""
-        confidences = self.predictions.confidences
+        confidences, right = self._decisions()
         bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         members = [bins == one for one in np.unique(bins)]
-        right = self.right
         return np.array([(m.sum(), confidences[m].mean(), right[m].mean()) for m in members])
 
     @property
     def calibration_error(self) -> float:
         """The expected gap between confidence and accuracy."""
         counts, confidence, accuracy = self.reliability.T
-        return float(counts @ abs(confidence - accuracy) / self.images)
+        return float(counts @ abs(confidence - accuracy) / counts.sum())
 
     def intervals(self, rounds: int = 200) -> dict[str, tuple[float, float]]:
         """Return 95% intervals of `kappa` and `macro_f1`, by resampling the images."""
@@ -185,11 +224,9 @@ class Evaluation:
         scores = []
         for counts in draws:
             confusion[true, said] = counts
-            scores.append(
-                (_kappa(confusion), np.mean([one["f1"] for one in _by_class(confusion).values()]))
-            )
-        low, high = np.percentile(scores, (2.5, 97.5), axis=0).tolist()
-        return dict(zip(("kappa", "macro_f1"), zip(low, high, strict=True), strict=True))
+            f1 = macro(_by_class(confusion).values(), "f1")
+            scores.append({"kappa": cohen_kappa(confusion), "macro_f1": f1})
+        return percentile_intervals(scores)
 
     def _by_exit(self) -> dict[str, np.ndarray]:
         names, indices, right = (
@@ -227,16 +264,19 @@ class Evaluation:
         confusion = {"classes": self.predictions.classes, "counts": self.confusion.tolist()}
         return {name: getattr(self, name) for name in names} | {"confusion": confusion}
 
-    def headline(self) -> str:
-        """Return the overall scores and the exits' as text."""
+    def _overall(self) -> list[str]:
         low, high = self.accuracy_interval
-        lines = [
+        return [
             f"Accuracy {self.accuracy:.2%} (95% interval {low:.2%} to {high:.2%}) "
             f"on {self.images:,} images (split: {self.split})",
-            f"Kappa {self.kappa:.3f}, macro precision {self.macro_precision:.3f}, "
-            f"recall {self.macro_recall:.3f}, F1 {self.macro_f1:.3f}, "
-            f"calibration error {self.calibration_error:.3f}",
+            ("Macro" if self.kappa is None else f"Kappa {self.kappa:.3f}, macro")
+            + f" precision {self.macro_precision:.3f}, recall {self.macro_recall:.3f}, "
+            f"F1 {self.macro_f1:.3f}, calibration error {self.calibration_error:.3f}",
         ]
+
+    def headline(self) -> str:
+        """Return the overall scores and the exits' as text."""
+        lines = self._overall()
         if self.unknown_share:
             rest = self.answered_accuracy
             lines.append(

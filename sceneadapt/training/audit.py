@@ -11,12 +11,13 @@ from sceneadapt.spec.catalog import DEFAULT_MODEL, make_spec
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
-from sceneadapt.task.loss import to_probabilities
+from sceneadapt.task import Task
 from sceneadapt.training.discriminant import held_out_logits
 from sceneadapt.training.frozen_pass import sweep
 from sceneadapt.training.initial_weights import start_network
 
 _VIEWS, _ROUNDS = 2, 3
+_DOUBTED = 5  # The odds against a label from which it no longer teaches.
 _STAGE = "stage6"
 
 
@@ -36,16 +37,19 @@ def frozen_features(
     return features
 
 
-def judge_labels(features: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
+def judge_labels(
+    task: Task, features: np.ndarray, truth: np.ndarray, classes: int, folds: np.ndarray
+) -> np.ndarray:
     """Return each image's probabilities, `[n, classes]`, from the other folds' images.
 
     Wrong labels blur the classes, so each round learns without those that the last one doubted.
     """
-    rows, teaching = np.arange(len(truth)), np.ones(len(truth), bool)
+    teaching, (rows, labels) = np.ones(len(truth), bool), task.members(truth, classes).nonzero()
     for _ in range(_ROUNDS):
-        probabilities = to_probabilities(held_out_logits(features, truth, folds, teaching))
-        support = probabilities[rows, truth] / probabilities.max(axis=1)
-        best = np.zeros((folds.max() + 2, truth.max() + 1))
-        np.maximum.at(best, (folds, truth), support)
-        teaching = (support > 0.2) | (support == best[folds, truth])  # No class may vanish.
+        logits = held_out_logits(task, features, truth, classes, folds, teaching)
+        odds = task.odds_against(probabilities := task.to_probabilities(logits), truth)
+        best = np.full((folds.max() + 2, classes), np.inf)
+        np.minimum.at(best, (folds[rows], labels), odds[rows])
+        teaching = odds < np.log(_DOUBTED)
+        teaching[rows[odds[rows] == best[folds[rows], labels]]] = True  # No class may vanish.
     return probabilities

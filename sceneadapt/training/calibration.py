@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from keras import layers
 
 from sceneadapt.errors import TrainingError
 from sceneadapt.models.assembly import Network
@@ -13,10 +12,10 @@ from sceneadapt.policy.calibration import Calibration, calibrate_exits
 from sceneadapt.policy.chain import replay
 from sceneadapt.policy.novelty import MOMENTS, Detector, Distance, logit_score, vector_scores
 from sceneadapt.policy.stopping import Policy
-from sceneadapt.spec.model import Exit
+from sceneadapt.spec.model import Exit, Spec
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.run_folder import History
-from sceneadapt.task.loss import blend_weights, confidence, is_right, to_probabilities
+from sceneadapt.task import task_of
 from sceneadapt.training.discriminant import Discriminant, Linear
 
 
@@ -25,21 +24,23 @@ class FittedModel:
     """A calibrated model.
 
     Attributes:
+        spec: The network's, with any thresholds.
         outputs: Each exit's probabilities and novelty for the held-out images.
-        accuracy: On those images, with early exit on.
-        accuracies: That of each candidate that it was chosen from.
+        score: The task's on those images, with early exit on.
+        scores: That of each candidate that it was chosen from.
         history: The learning curves.
         divergence: If the loss stopped being finite at every learning rate, the error to raise
             once this, the last good model, has been kept.
     """
 
     network: Network
+    spec: Spec
     weights: Weights
     detectors: dict[str, Detector]
     calibration: Calibration
     outputs: dict[str, np.ndarray]
-    accuracy: float
-    accuracies: dict[str, float] = field(default_factory=dict)
+    score: float
+    scores: dict[str, float] = field(default_factory=dict)
     history: History = field(default_factory=list)
     divergence: TrainingError | None = None
 
@@ -88,26 +89,28 @@ class Readout:
 def calibrate(
     network: Network, readouts: Mapping[str, Readout], truth: np.ndarray, recipe: Recipe
 ) -> FittedModel:
-    """Calibrate a network whose `learned` layers are fitted, given the held-out images' classes."""
-    spec = network.spec
+    """Calibrate a network whose `learned` layers are fitted, given the held-out images' truth."""
+    spec, task = network.spec, task_of(network.spec)
     outputs, detectors = {}, {}
     earlier: list[np.ndarray] = []
     for exit in spec.exits:
-        readout, labels = readouts[exit.name], np.array(spec.label_table(exit))[truth]
+        readout, labels = readouts[exit.name], task.at_exit(truth, spec.label_table(exit))
         parts = readout.logits + (earlier if readout.evidence else [])
         earlier = [blend_logits(network, exit, parts, readout.evidence, labels)]
         described = readout.logits[:1] * bool(readout.evidence) + earlier
         scores = np.hstack([readout.scores, *map(logit_score, described)])
         # On every class, or a familiar image that a router sends astray would set the limit.
         detectors[exit.name] = Detector.calibrated(readout.distances, scores)
-        outputs[exit.name] = to_probabilities(earlier[0])
+        outputs[exit.name] = task.to_probabilities(earlier[0])
         outputs[exit.novelty] = detectors[exit.name].blend(scores)
+    task = task.thresholded(outputs[spec.exits[-1].name], truth)
+    spec = spec.model_copy(update={"thresholds": task.thresholds})
     calibration = Calibration(images=len(truth))
     if not spec.router:
-        calibration = calibrate_exits([outputs[name] for name in spec.exit_names], truth)
+        calibration = calibrate_exits(task, [outputs[name] for name in spec.exit_names], truth)
         calibration = calibration.with_novelties(
             [outputs[exit.novelty] for exit in spec.exits],
-            [confidence(outputs[name]) for name in spec.exit_names[:-1]],
+            [task.confidence(outputs[name]) for name in spec.exit_names[:-1]],
         )
     calibration = calibration.model_copy(
         update=recipe.model_dump(include={"max_accuracy_drop", "max_unknown"})
@@ -115,9 +118,8 @@ def calibrate(
     # A routed model is sent by the true label here, since its candidates all share one router.
     sent_to = np.array(spec.class_exits)[truth] if spec.router else None
     answers = replay(Policy(spec, calibration), outputs, sent_to)
-    accuracy = float(is_right(answers.probabilities, truth).mean())
-    weights = get_weights(network.model.layers)
-    return FittedModel(network, weights, detectors, calibration, outputs, accuracy)
+    score, weights = task.score(answers.probabilities, truth), get_weights(network.model.layers)
+    return FittedModel(network, spec, weights, detectors, calibration, outputs, score)
 
 
 def blend_logits(
@@ -134,24 +136,22 @@ def blend_logits(
         exit: The exit.
         parts: The held-out images' logits from each source that it blends.
         evidence: For an evidence head, the maps that gave those from the second on.
-        labels: Int `[images]`, their classes at this exit, or -1.
+        labels: Their truth at this exit.
     """
-    tensors = network.exits[exit.name]
-    weights = blend_weights([part[labels >= 0] for part in parts], labels[labels >= 0])
-    if evidence:
-        same, (own, *rest) = np.eye(len(exit.classes)), weights
-        kernel, bias = (
-            np.tensordot(rest[: len(evidence)], each, 1) for each in zip(*evidence, strict=True)
-        )
-        maps = [own * same, kernel, *(weight * same for weight in rest[len(evidence) :])]
-        _set_centred(tensors.evidence_layer, np.concatenate(maps), bias)
-    else:
-        layer = tensors.learned_layer
-        _set_centred(layer, *(weights[0] * one for one in layer.get_weights()))
-    return np.stack(parts, axis=-1) @ weights
-
-
-def _set_centred(layer: layers.Dense, kernel: np.ndarray, bias: np.ndarray) -> None:
-    """Take out what all classes' logits share. It changes no probability, but it would swamp the
-    attention maps, which follow one logit."""
-    layer.set_weights([kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean()])
+    tensors, task = network.exits[exit.name], task_of(network.spec)
+    known = task.teaches(labels)
+    weights, shift = task.blend([part[known] for part in parts], labels[known])
+    same = np.eye(len(exit.classes)), np.zeros(len(exit.classes))
+    layer = tensors.evidence_layer or tensors.learned_layer
+    first = same if evidence else layer.get_weights()
+    maps = [first, *evidence, *[same] * (len(parts) - len(evidence) - 1)]
+    kernels = [kernel * own for (kernel, _), own in zip(maps, weights, strict=True)]
+    bias = shift + sum(bias * own for (_, bias), own in zip(maps, weights, strict=True))
+    if evidence:  # These all read the same moments.
+        kernels[1 : 1 + len(evidence)] = [sum(kernels[1 : 1 + len(evidence)])]
+    kernel = np.concatenate(kernels)
+    if task.exclusive:
+        # What all logits share changes no probability, but would swamp the attention maps.
+        kernel, bias = kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean()
+    layer.set_weights([kernel, bias])
+    return shift + sum(part * own for part, own in zip(parts, weights, strict=True))

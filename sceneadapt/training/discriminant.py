@@ -7,7 +7,7 @@ import scipy.linalg
 
 from sceneadapt.data.scenes import NO_FOLD
 from sceneadapt.policy.novelty import Distance
-from sceneadapt.task.loss import blend_weights
+from sceneadapt.task import Task
 
 Linear = tuple[np.ndarray, np.ndarray]  # A kernel and a bias.
 _ROWS_AT_ONCE = 1024  # Each update walks the whole scatter matrix, however few rows it has.
@@ -21,18 +21,21 @@ class Discriminant:
     the first, and `without`, a fold to leave out.
     """
 
-    def __init__(self, features: int, classes: int, views: int = 1, folds: int = 0) -> None:
-        self._views = views
-        self._counts = np.zeros((folds + 1, classes))  # The last row is that of `NO_FOLD`.
-        self._sums = np.zeros((folds + 1, classes, features))
+    def __init__(
+        self, task: Task, features: int, classes: int, views: int = 1, folds: int = 0
+    ) -> None:
+        self._task, self._classes, self._views = task, classes, views
+        # The last row is that of `NO_FOLD`, and the last class is all images together.
+        self._counts = np.zeros((folds + 1, classes + 1))
+        self._sums = np.zeros((folds + 1, classes + 1, features))
         self._scatter = np.zeros((folds + 1, features, features))
         self._waiting: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def add(
         self, features: np.ndarray, labels: np.ndarray, folds: np.ndarray | int = NO_FOLD
     ) -> None:
-        """Take in float `[n, features]`. Rows whose label is -1 are passed over."""
-        self._waiting.append((features, labels, np.broadcast_to(folds, labels.shape)))
+        """Take in float `[n, features]`, with their truth as `Task.at_exit` gives it."""
+        self._waiting.append((features, labels, np.broadcast_to(folds, len(labels))))
         if sum(len(labels) for _, labels, _ in self._waiting) >= _ROWS_AT_ONCE:
             self._take_in()
 
@@ -42,9 +45,10 @@ class Discriminant:
         features, labels, folds = map(np.concatenate, zip(*self._waiting, strict=True))
         self._waiting.clear()
         for fold in np.unique(folds):
-            rows = (labels >= 0) & (folds == fold)
+            rows = self._task.teaches(labels) & (folds == fold)
             some = features[rows].astype(float)
-            members = np.equal.outer(np.arange(self._counts.shape[1]), labels[rows])
+            members = self._task.members(labels[rows], self._classes).T
+            members = np.vstack([members, np.ones(len(some))])
             self._counts[fold] += members.sum(axis=1)
             self._sums[fold] += members @ some
             self._scatter[fold] += some.T @ some
@@ -60,9 +64,8 @@ class Discriminant:
         """Return a kernel `[features, classes]` and a bias `[classes]`."""
         shares, centre, spread, offsets, within = self._standardised(leading, without)
         kernel = scipy.linalg.solve(within, offsets.T, assume_a="pos")
-        # Half the log prior matches the root by which the loss weighs rare classes up.
-        bias = (np.log(shares) - np.sum(offsets.T * kernel, axis=0)) / 2
-        kernel /= spread[:, None]
+        gain, bias = self._task.discriminant_logits(shares, np.sum(offsets.T * kernel, axis=0))
+        kernel *= gain / spread[:, None]
         return kernel, bias - centre @ kernel
 
     def distance(self, leading: int | None = None, without: int = NO_FOLD) -> Distance:
@@ -80,22 +83,23 @@ class Discriminant:
 
     def _standardised(self, leading: int | None, without: int) -> tuple[np.ndarray, ...]:
         """Return the classes' shares, the features' centre and spread, and in those units the
-        classes' means and the shrunk covariance within them."""
+        classes' means and the shrunk covariance: within them, if they are exclusive."""
         self._take_in()
         kept = np.arange(len(self._counts)) != without
         kept[NO_FOLD] = True
         counts, sums = self._counts[kept].sum(0), self._sums[kept, :, :leading].sum(0)
         scatter = self._scatter[kept, :leading, :leading].sum(0)
-        total, width = counts.sum(), len(scatter)
-        means, centre = sums / counts[:, None], sums.sum(axis=0) / total
+        means = sums / counts[:, None]
+        total, centre, width = counts[-1], means[-1], len(scatter)
+        groups = slice(-1) if self._task.exclusive else slice(-1, None)
         spread = np.sqrt(np.maximum(np.diag(scatter) / total - centre**2, 0))
         # Dead channels must not be blown up to the size of live ones.
         spread += 1e-2 * np.median(spread) + 1e-6
-        within = (scatter - means.T @ sums) / total / np.outer(spread, spread)
+        within = (scatter - means[groups].T @ sums[groups]) / total / np.outer(spread, spread)
         shrinkage = np.clip(0.15 * width * self._views / total, 0.01, 0.5)
         ridge = shrinkage * np.trace(within) / width + 1e-4
         within = (1 - shrinkage) * within + ridge * np.eye(width)
-        return counts / total, centre, spread, (means - centre) / spread, within
+        return counts[:-1] / total, centre, spread, (means[:-1] - centre) / spread, within
 
 
 def _widest_axes(covariance: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -109,23 +113,31 @@ def _widest_axes(covariance: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndar
 
 
 def held_out_logits(
-    features: np.ndarray, truth: np.ndarray, folds: np.ndarray, teaching: np.ndarray | bool = True
+    task: Task,
+    features: np.ndarray,
+    truth: np.ndarray,
+    classes: int,
+    folds: np.ndarray,
+    teaching: np.ndarray | bool = True,
 ) -> np.ndarray:
     """Return each row's calibrated logits under a discriminant of the other folds' rows.
 
     Args:
+        task: Whose truth it is.
         features: Float `[n, features]`.
-        truth: Int `[n]`.
+        truth: Has every class.
+        classes: How many there are.
         folds: Int `[n]`, from 0. A row of `NO_FOLD` is the only one of its class, and teaches all.
         teaching: Bool `[n]`, the rows to learn from. Each fold must leave some of every class.
     """
-    classes, labels = truth.max() + 1, np.where(teaching, truth, -1)
-    discriminant = Discriminant(features.shape[1], classes, folds=folds.max() + 1)
-    for start in range(0, len(truth), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        discriminant.add(features[rows], labels[rows], folds[rows])
+    taught = np.flatnonzero(np.broadcast_to(teaching, len(truth)))
+    discriminant = Discriminant(task, features.shape[1], classes, folds=folds.max() + 1)
+    for start in range(0, len(taught), _ROWS_AT_ONCE):
+        rows = taught[start : start + _ROWS_AT_ONCE]
+        discriminant.add(features[rows], truth[rows], folds[rows])
     logits = np.zeros((len(truth), classes))
     for fold in np.unique(folds):
         kernel, bias = discriminant.solve(without=fold)
         logits[folds == fold] = features[folds == fold] @ kernel.astype("float32") + bias
-    return logits * blend_weights([logits[labels >= 0]], truth[labels >= 0])
+    (weights,), bias = task.blend([logits[taught]], truth[taught])
+    return logits * weights + bias

@@ -19,7 +19,6 @@ from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.spec.schedule import make_schedule
 from sceneadapt.storage.run_folder import RunFolder
-from sceneadapt.task.targets import class_indices, make_targets
 from sceneadapt.training.checkpoints import Checkpoint, TrainingState
 from sceneadapt.training.frozen_pass import FrozenFeatures
 from sceneadapt.training.loop import run_training_loop
@@ -48,17 +47,19 @@ class FineTuner:
         self._network, self._cuts, self._features, self._data = network, cuts, features, data
         self._recipe, self._distribution, self._run = recipe, distribution, run
         spec, inputs = network.spec, sorted(set(cuts.values()))
+        self._truth = data.task.truth(data.learned, spec.classes)
         if recipe.pretrained:
             # Random heads would send noise through good features, and LDA heads overfit them.
-            for tensors in network.exits.values():
-                tensors.learned_layer.kernel.assign(np.zeros(tensors.learned_layer.kernel.shape))
+            for layer in (tensors.learned_layer for tensors in network.exits.values()):
+                bias = data.task.starting_bias(self._truth, layer.units)
+                layer.set_weights([np.zeros(layer.kernel.shape), bias])
         tables = {network.exits[exit.name].learned: spec.label_table(exit) for exit in spec.exits}
         sides = entry_named(spec.name).side_classifiers if inputs == [PIXELS] else ()
         self._tables = tables | {
             network.add_side_classifier(stage): spec.label_table(spec.exits[-1]) for stage in sides
         }
         self._model = network.between(inputs, self._tables)
-        self._trainer = Trainer(self._model, list(tables), recipe, distribution)
+        self._trainer = Trainer(self._model, data.task, list(tables), recipe, distribution)
 
     def fine_tune(
         self, rate: float, fold: int, callbacks: Sequence[keras.callbacks.Callback]
@@ -97,20 +98,20 @@ class FineTuner:
     def _validation_batches(self, fold: int) -> tf.data.Dataset:
         scenes, recipe = self._data.held_out, self._recipe
         rows = np.flatnonzero([scene.fold == fold for scene in scenes])
-        truth = class_indices(scenes, self._network.spec.classes)[rows]
+        truth = self._data.task.truth(scenes, self._network.spec.classes)[rows]
         return batches(
             self._features.held_out.source(sorted(self._model.input), rows),
-            make_targets(self._tables, truth, False),
+            self._data.task.targets(self._tables, truth, False),
             recipe.batch_size,
         ).take(-1 if recipe.keep_best else math.ceil(_CURVE_IMAGES / recipe.batch_size))
 
     def _training_batches(self, kept: np.ndarray, size: int, skip: int) -> tf.data.Dataset:
         recipe, spec, shard = self._recipe, self._network.spec, self._distribution.shard
-        truth, rows = class_indices(self._data.learned, spec.classes), np.flatnonzero(kept[shard])
+        rows = np.flatnonzero(kept[shard])
 
         def endless(inputs: Iterable[str], outputs: Iterable[str], size: int) -> tf.data.Dataset:
             tables = {name: self._tables[name] for name in outputs}
-            targets = make_targets(tables, truth, recipe.balance)
+            targets = self._data.task.targets(tables, self._truth, recipe.balance)
             return batches(
                 self._features.cache.source(sorted(inputs), rows),
                 {name: (a[shard][rows], b[shard][rows]) for name, (a, b) in targets.items()},

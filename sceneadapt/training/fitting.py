@@ -20,7 +20,6 @@ from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.plan import Plan
 from sceneadapt.spec.recipe import NOTHING_FROZEN
 from sceneadapt.storage.run_folder import RunFolder
-from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel, Readout, calibrate
 from sceneadapt.training.checkpoints import TrainingState
 from sceneadapt.training.discriminant import Discriminant
@@ -57,7 +56,7 @@ def fit(
     """
     fitter = _Fitter(plan, data, published, earlier, distribution, run)
     best = fitter.fit_heads()
-    accuracies, history, problems = {"frozen": best.accuracy}, [], []
+    scores, history, problems = {"frozen": best.score}, [], []
     rates = (
         dict.fromkeys(plan.recipe.learning_rate or ()) if plan.tuned and worth_tuning(best) else {}
     )
@@ -66,13 +65,13 @@ def fit(
         history += ends[0].history
         problems += [end.problem for end in ends if end.problem][:1]
         if candidate:
-            accuracies[f"fine-tuned at {rate:g}"] = candidate.accuracy
-            best = max(candidate, best, key=lambda one: one.accuracy)
+            scores[f"fine-tuned at {rate:g}"] = candidate.score
+            best = max(candidate, best, key=lambda one: one.score)
     set_weights(best.network.model.layers, best.weights)
     divergence = TrainingError(problems.pop()) if 0 < len(problems) == len(rates) else None
     for problem in problems:
         warn(problem)
-    return replace(best, accuracies=accuracies, history=history, divergence=divergence)
+    return replace(best, scores=scores, history=history, divergence=divergence)
 
 
 class _Fitter:
@@ -163,7 +162,7 @@ class _Fitter:
             name: readout.judged_by([one[name] for one in trials[: len(folds)]])
             for name, readout in trials[-1].items()
         }
-        truth = class_indices(self.data.held_out, network.spec.classes)
+        truth = self.data.task.truth(self.data.held_out, network.spec.classes)
         return calibrate(network, readouts, truth, self.recipe)
 
     def _read_out(

@@ -19,7 +19,7 @@ from sceneadapt.policy.novelty import BANDS, MOMENTS, VECTORS
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
-from sceneadapt.task.targets import class_indices
+from sceneadapt.task import task_of
 from sceneadapt.training.augmentation import ORDER, view
 from sceneadapt.training.cache import Cache, CachedTensor
 from sceneadapt.training.discriminant import Discriminant
@@ -69,12 +69,14 @@ class VectorSums:
         folds: int,
     ) -> None:
         spec, self._network = network.spec, network
-        truth = class_indices(train, spec.classes)
-        self._labels = {exit.name: np.array(spec.label_table(exit))[truth] for exit in spec.exits}
+        task = task_of(spec)
+        truth = task.truth(train, spec.classes)
+        self._labels = {e.name: task.at_exit(truth, spec.label_table(e)) for e in spec.exits}
         self._truth, self._folds = truth, np.array([scene.fold for scene in train])
         self.discriminants = {
             exit.name: {
                 kind: Discriminant(
+                    task,
                     network.shape(tensor)[0],
                     len(spec.classes if kind == BANDS else exit.classes),
                     views,
@@ -86,7 +88,9 @@ class VectorSums:
             for exit in spec.exits
         }
         self.logistics = {
-            exit.name: Logistic(leading, len(exit.classes), self._labels[exit.name], self._folds)
+            exit.name: Logistic(
+                task, leading, len(exit.classes), self._labels[exit.name], self._folds
+            )
             for exit in spec.exits
             if (leading := network.exits[exit.name].spectral) and MOMENTS in kinds
         }

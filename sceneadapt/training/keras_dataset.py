@@ -15,7 +15,7 @@ from sceneadapt.parallel import in_parallel
 from sceneadapt.spec.inputs import InputSpec, Reading
 from sceneadapt.spec.model import PIXELS, Spec
 from sceneadapt.spec.recipe import Recipe
-from sceneadapt.task.targets import class_indices, make_targets
+from sceneadapt.task import task_of
 from sceneadapt.training.pipeline import Source, batches
 
 
@@ -31,6 +31,7 @@ def scene_batches(
     # Here a misfit is a clear error; in tf.data it is not.
     read_image(scenes[0], input_spec, reading)
     training = split == TRAIN
+    task = task_of(model.spec) if hasattr(model, "spec") else data.task
 
     def read(rows: np.ndarray, _: np.ndarray) -> dict[str, np.ndarray]:
         return {
@@ -41,7 +42,7 @@ def scene_batches(
 
     found = batches(
         Source({PIXELS: input_spec.shape}, read, [PIXELS]),
-        make_targets(tables, class_indices(scenes, classes), balance=training),
+        task.targets(tables, task.truth(scenes, classes), balance=training),
         batch_size,
         seed=seed if training else None,
         augment=training,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from sceneadapt.task.targets import Targets
+from sceneadapt.task.base import Targets
 from sceneadapt.training.augmentation import ORDER, view
 
 

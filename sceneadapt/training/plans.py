@@ -11,8 +11,6 @@ from sceneadapt.models.weights import Weights
 from sceneadapt.spec.model import LEVELS
 from sceneadapt.spec.plan import Plan
 from sceneadapt.storage.run_folder import RunFolder
-from sceneadapt.task.loss import log_loss
-from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel
 from sceneadapt.training.fitting import fit
 from sceneadapt.training.router import add_router
@@ -36,15 +34,15 @@ def fit_plan(
     )
     if plan.rival:
         # On a few dozen images, accuracy would choose by chance.
-        truth = class_indices(data.held_out, data.classes)
+        truth = data.task.truth(data.held_out, data.classes)
 
         def loss(model: FittedModel) -> float:
-            return log_loss(model.outputs[LEVELS[-1]], truth)
+            return data.task.log_loss(model.outputs[LEVELS[-1]], truth)
 
         rival = fit(plan.rival, data, published["rival"], {}, distribution, run)
         fitted = own(lambda frozen: loss(frozen) < _WITHIN_REACH * loss(rival))
-        accuracies = fitted.accuracies | {rival.network.spec.name: rival.accuracy}
-        return replace(min(fitted, rival, key=loss), accuracies=accuracies)
+        scores = fitted.scores | {rival.spec.name: rival.score}
+        return replace(min(fitted, rival, key=loss), scores=scores)
     fitted = own()
     if plan.router:
         levels = {name: exit.name for exit in plan.frozen.exits for name in exit.classes}

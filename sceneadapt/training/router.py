@@ -9,7 +9,6 @@ from sceneadapt.data.preparation import Prepared
 from sceneadapt.errors import TrainingError
 from sceneadapt.models.devices import part_runner
 from sceneadapt.spec.model import PIXELS, ROUTE
-from sceneadapt.task.loss import is_right, to_probabilities
 from sceneadapt.task.targets import class_indices
 from sceneadapt.training.calibration import FittedModel, blend_logits
 from sceneadapt.training.frozen_pass import sweep
@@ -50,7 +49,7 @@ def add_router(
     levels = class_indices(validation, network.spec.classes)
     parts = [validation_features @ kernel + bias]
     logits = blend_logits(network, network.spec.exits[0], parts, (), levels)
-    outputs = fitted.outputs | {ROUTE: to_probabilities(logits)}
+    outputs = fitted.outputs | {ROUTE: data.task.to_probabilities(logits)}
     # A familiar image meets the exit that the router picks, which may not be its own.
     novelties = np.hstack([outputs[exit.novelty] for exit in fitted.network.spec.exits])
     novelties = novelties[np.arange(len(levels)), logits.argmax(axis=1)]
@@ -59,6 +58,6 @@ def add_router(
         fitted,
         calibration=fitted.calibration.with_novelties([novelties]),
         outputs=outputs,
-        accuracies=fitted.accuracies | {"router": float(is_right(logits, levels).mean())},
+        scores=fitted.scores | {"router": data.task.score(outputs[ROUTE], levels)},
         divergence=fitted.divergence or divergence,
     )

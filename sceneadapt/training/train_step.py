@@ -15,7 +15,7 @@ from keras import ops
 
 from sceneadapt.frameworks import uses_onednn
 from sceneadapt.spec.recipe import Recipe
-from sceneadapt.task.loss import cross_entropy, is_right
+from sceneadapt.task import Task
 from sceneadapt.training.kernels import FusedAdamW
 from sceneadapt.training.mixed_precision import choose_precision, working_copy
 from sceneadapt.training.strategy import Distribution
@@ -28,7 +28,7 @@ Stream = Callable[[int, int], tf.data.Dataset]
 
 
 def figures(tally: np.ndarray) -> tuple[float, float]:
-    """Return the loss and the exits' mean accuracy from a sum of a trainer's tallies."""
+    """Return the loss and the exits' mean credit from a sum of a trainer's tallies."""
     sums, weights = tally
     means = sums / np.where(weights, weights, 1)
     return float(means[0]), float(means[1:].mean())
@@ -37,14 +37,20 @@ def figures(tally: np.ndarray) -> tuple[float, float]:
 class Trainer:
     """A model from named inputs to named logits, with its optimizer, on every device.
 
-    Its steps return a tally, `[2, 1 + exits]`: the sums of the loss and of each exit's right
-    answers, over the weights of those sums. Any output that is not an exit is auxiliary.
+    Its steps return a tally, `[2, 1 + exits]`: the sums of the loss and of each exit's
+    credit, over the weights of those sums. Any output that is not an exit is auxiliary.
     """
 
     def __init__(
-        self, model: keras.Model, exits: Sequence[str], recipe: Recipe, distribution: Distribution
+        self,
+        model: keras.Model,
+        task: Task,
+        exits: Sequence[str],
+        recipe: Recipe,
+        distribution: Distribution,
     ) -> None:
         self.precision = choose_precision(recipe.precision, distribution.device)
+        self._task = task
         self._exits, self._recipe, self._distribution = exits, recipe, distribution
         with distribution.strategy.scope():
             self.model = working_copy(
@@ -127,15 +133,17 @@ class Trainer:
         loss = sum(
             (1 if name in self._exits else _SIDE_WEIGHT)
             * ops.mean(
-                weights[name] * cross_entropy(labels[name], one, self._recipe.label_smoothing, ops)
+                weights[name]
+                * self._task.loss(labels[name], one, self._recipe.label_smoothing, ops)
             )
             for name, one in logits.items()
         )
         images = ops.sum(ops.ones_like(weights[self._exits[-1]]))
         columns = [(loss * images, images)]
         for name in self._exits:
-            right = ops.cast(is_right(logits[name], labels[name], ops), "float32")
-            columns.append((ops.sum(weights[name] * right), ops.sum(weights[name])))
+            probabilities = keras.activations.get(self._task.activation)(logits[name])
+            credit = self._task.credit(probabilities, labels[name], ops)
+            columns.append((ops.sum(weights[name] * credit), ops.sum(weights[name])))
         return loss, ops.transpose(tf.stack(columns))
 
 

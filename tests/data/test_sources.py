@@ -160,13 +160,6 @@ def test_downloaded_tables_give_class_names_and_find_their_images(tmp_path, file
         assert listing(tmp_path, tmp_path) == expected
 
 
-@pytest.mark.parametrize("text", ["image,tags\n1.jpg,haze water", "filename,a,b\n1.jpg,1,1"])
-def test_several_labels_do_not_become_a_class(tmp_path, text):
-    (tmp_path / "t.csv").write_text(text)
-    with pytest.raises(DataError, match=r"line 2: .*only one"):
-        list_scenes(tmp_path / "t.csv")
-
-
 def test_links_fold_no_class_into_another(tmp_path):
     touch(tmp_path, "a/1.png", "b/deep/2.png", "b/3.png")
     (tmp_path / "a/up").symlink_to(tmp_path)

@@ -76,3 +76,29 @@ def test_all_of_eurosat_s_bands_arrive_with_their_names(tfds, monkeypatch, geoti
 def test_an_unknown_name_suggests_known_ones(tfds):
     with pytest.raises(DataError, match="no set 'eurosatt'"):
         list_scenes("tfds:eurosatt")
+
+
+def test_a_set_of_several_labels_keeps_names_that_hold_commas(tfds):
+    names, given = ["Beaches, dunes, sands", "Sea and ocean"], [[0, 1], [1], []]
+
+    class SeveralLabels(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            labels = tfds.features.Sequence(tfds.features.ClassLabel(names=names))
+            features = tfds.features.FeaturesDict(
+                {"image": tfds.features.Image(), "labels": labels}
+            )
+            return tfds.core.DatasetInfo(
+                builder=self, features=features, supervised_keys=("image", "labels")
+            )
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            for number, labels in enumerate(given):
+                yield number, {"image": np.full((8, 8, 3), number, "uint8"), "labels": labels}
+
+    found = {decode(s).values[0, 0, 0]: s.labels for s in list_scenes("tfds:several_labels")}
+    assert found == {0: tuple(names), 1: (names[1],), 2: ()}

@@ -5,12 +5,20 @@ import pytest
 
 import sceneadapt
 from sceneadapt.data.scenes import Scene
+from sceneadapt.task import OneLabel
 
 
 def evaluation(right):
     zeros = np.zeros(len(right), int)
     found = sceneadapt.Predictions(
-        ("a", "b"), ("final",), np.eye(2)[1 - right], zeros, zeros, zeros, [""] * len(right)
+        OneLabel(),
+        ("a", "b"),
+        ("final",),
+        np.eye(2)[1 - right],
+        zeros,
+        zeros,
+        zeros,
+        [""] * len(right),
     )
     return sceneadapt.Evaluation(found, zeros, [Scene(f"{i}.png", "a") for i in range(len(right))])
 

@@ -10,8 +10,7 @@ from sceneadapt.models.devices import part_runner
 from sceneadapt.spec.catalog import make_spec
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.recipe import Recipe
-from sceneadapt.task.loss import cross_entropy
-from sceneadapt.task.targets import make_targets
+from sceneadapt.task import OneLabel
 from sceneadapt.training.initial_weights import start_network
 
 LISTED = sceneadapt.list_models()
@@ -57,12 +56,12 @@ def test_an_image_trains_only_its_own_head_and_the_layers_before_it(label, level
         network.exits[exit.name].logits: network.spec.label_table(exit)
         for exit in network.spec.exits
     }
-    targets = make_targets(tables, np.array([label]), balance=False)
+    targets = OneLabel().targets(tables, np.array([label]), balance=False)
     model = network.between(["pixels"], tables)
     with tf.GradientTape() as tape:
         logits = model({"pixels": np.random.default_rng(0).uniform(0, 255, (1, 32, 32, 3))})
         loss = sum(
-            cross_entropy(targets[name][0], logits[name], 0.1, keras.ops) * targets[name][1]
+            OneLabel().loss(targets[name][0], logits[name], 0.1, keras.ops) * targets[name][1]
             for name in tables
         )
     kernels = {layer.name: layer.kernel for layer in model.layers if hasattr(layer, "kernel")}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from sceneadapt.task.targets import make_targets
+from sceneadapt.task import OneLabel
 from sceneadapt.training import cache
 from sceneadapt.training.discriminant import Discriminant
 from sceneadapt.training.pipeline import Source, batches
@@ -14,7 +14,11 @@ def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
         {"x": (2, 2, 1)}, lambda rows, _: {"x": tile + 10 * rows[:, None, None, None]}, ["x"]
     )
     found = batches(
-        source, make_targets({"y": range(200)}, np.arange(200), False), 200, seed=1, augment=True
+        source,
+        OneLabel().targets({"y": range(200)}, np.arange(200), False),
+        200,
+        seed=1,
+        augment=True,
     )
     (first,), (second,) = list(found), list(found)
     images, labels = first[0]["x"].numpy(), first[1]["y"].numpy()
@@ -25,7 +29,7 @@ def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
 
 
 def test_an_exit_gives_no_weight_to_other_classes_and_more_to_rare_ones():
-    targets = make_targets({"low": [-1, 1, 0]}, np.array([0, 1, 2, 2, 2, 2]), balance=True)
+    targets = OneLabel().targets({"low": [-1, 1, 0]}, np.array([0, 1, 2, 2, 2, 2]), balance=True)
     assert targets["low"][0].tolist() == [0, 1, 0, 0, 0, 0]
     assert targets["low"][1].tolist() == [0, 2, 1, 1, 1, 1]
 
@@ -34,7 +38,7 @@ def test_the_discriminant_agrees_with_scikit_learn_when_data_is_plentiful():
     random = np.random.default_rng(0)
     labels = np.arange(6000) % 3
     features = (random.normal(size=(6000, 4)) + np.eye(4)[labels]) * [1, 3, 5, 2] + 100
-    ours = Discriminant(4, 3)
+    ours = Discriminant(OneLabel(), 4, 3)
     for rows in np.array_split(np.arange(6000), 7):
         ours.add(features[rows], labels[rows])
     kernel, bias = ours.solve()
