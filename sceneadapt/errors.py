@@ -7,11 +7,16 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from sceneadapt.redaction import redacted
+
 _MOST_NAMED = 1000
 
 
 class SceneAdaptError(Exception):
     """The root of them all. The command line prints its message and exits with status 2."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redacted(message))
 
 
 class SettingError(SceneAdaptError, ValueError):
@@ -52,6 +57,14 @@ class ServerError(SceneAdaptError):
     """A TF Serving address gave no answer, or not one that can be used."""
 
 
+class RemoteError(SceneAdaptError):
+    """A file at a URL cannot be fetched or stored."""
+
+
+class ClusterError(SceneAdaptError):
+    """A Dask cluster cannot be reached, or cannot do the work."""
+
+
 class SceneAdaptWarning(UserWarning):
     """A remark about the user's data or settings. The command line prints each one once."""
 
@@ -61,7 +74,7 @@ def warn(message: str) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(os.path.dirname(__file__) + os.sep):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, SceneAdaptWarning, stacklevel=level)
+    warnings.warn(redacted(message), SceneAdaptWarning, stacklevel=level)
 
 
 def require_choice(setting: str, value: str, choices: Iterable[str]) -> None:

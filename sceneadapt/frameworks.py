@@ -1,6 +1,7 @@
 """Starting Keras and TensorFlow: without their log noise, and on their faster CPU kernels."""
 
 import errno
+import functools
 import importlib
 import os
 import platform
@@ -22,6 +23,19 @@ def ask_for_onednn() -> None:
         os.environ.setdefault(_ONEDNN, "1")
 
 
+@functools.cache
+def allowed_cores() -> int:
+    """Return how many cores this process may use, by its affinity and its container's quota."""
+    from loky import cpu_count
+
+    return cpu_count()
+
+
+def hide_gpus() -> None:
+    """Keep TensorFlow off every GPU, for the rest of this process."""
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 def uses_onednn() -> bool:
     """Return whether this process's TensorFlow runs on the oneDNN kernels."""
     from tensorflow.python.util import _pywrap_util_port  # There is no public way to ask.
@@ -40,6 +54,8 @@ def import_keras() -> None:
     if "keras" in sys.modules:
         return
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of each GPU.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(allowed_cores()))  # It ignores a quota.
     with quiet():
         importlib.import_module("keras")
 

@@ -3,26 +3,39 @@
 import functools
 import itertools
 import math
-import os
+import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import cv2
 from threadpoolctl import ThreadpoolController
 
+from sceneadapt.frameworks import allowed_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_cores: ContextVar[int | None] = ContextVar("cores", default=None)
+
 
 def core_count() -> int:
-    """Return how many cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return how many cores this thread's work may use."""
+    return _cores.get() or allowed_cores()
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Keep this thread's work to one core inside the block, since others have the rest."""
+    token = _cores.set(1)
+    try:
+        yield
+    finally:
+        _cores.reset(token)
 
 
 def chunked(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -74,21 +87,65 @@ def _blas() -> ThreadpoolController:
 _ONE_LIBRARY_THREAD = _OneLibraryThread()
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order(
+    submit: Callable[[Item], Any], items: Iterable[Item], ahead: Callable[[], int]
+) -> Iterator[Any]:
+    """Yield the result of the future that `submit` gives for each item, in order.
+
+    Unlike `Executor.map`, this takes items only so far `ahead` of the consumer.
+    """
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            while pending and (pending[0].done() or len(pending) > ahead()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], stop: Callable[[], object] = lambda: None
+) -> Iterator[Result]:
     """Yield `work(item)` for each item, in order, with a thread a core.
 
-    Unlike `Executor.map`, this takes items only a little ahead of the consumer.
+    At the end, however it comes, `stop` is called and then any work that has begun is waited for.
     """
     cores = core_count()
-    pending: deque[Future[Result]] = deque()
     with _ONE_LIBRARY_THREAD, ThreadPoolExecutor(cores) as pool:
         try:
-            for item in items:
-                pending.append(pool.submit(work, item))
-                while pending and (pending[0].done() or len(pending) > 2 * cores):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from in_order(lambda item: pool.submit(work, item), items, lambda: 2 * cores)
         finally:
-            for future in pending:
-                future.cancel()
+            stop()
+
+
+def _fulfil(future: "Future[Any]", work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+
+class Waiters:
+    """Threads for work that waits on a network. Unlike an executor's, they never delay an exit."""
+
+    def __init__(self, most: int) -> None:
+        self._spare, self._idle = threading.Semaphore(most), threading.Semaphore(0)
+        self._work: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
+
+    def submit(self, work: Callable[..., Result], *arguments: Any) -> "Future[Result]":
+        """Start some work as soon as a thread is free."""
+        future: Future[Result] = Future()
+        self._work.put((future, work, arguments))
+        if not self._idle.acquire(blocking=False) and self._spare.acquire(blocking=False):
+            threading.Thread(target=self._serve, daemon=True).start()
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            _fulfil(*self._work.get())
+            self._idle.release()

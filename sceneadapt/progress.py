@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from sceneadapt.redaction import redacted
+
 Part = TypeVar("Part", bound=Sized)
 
 _shown: ContextVar[bool] = ContextVar("shown", default=True)
@@ -24,7 +26,7 @@ def showing(shown: bool) -> Iterator[None]:
 def remark(text: str) -> None:
     """Tell the user one line."""
     if _shown.get():
-        print(text, file=sys.stderr, flush=True)
+        print(redacted(text), file=sys.stderr, flush=True)
 
 
 @contextmanager

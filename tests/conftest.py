@@ -2,6 +2,7 @@ import base64
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -226,11 +227,16 @@ def page(browser):
 class Rest(BaseHTTPRequestHandler):
     """TF Serving's predict call as its REST docs describe it, with the exported batching limit."""
 
+    protocol_version, wbufsize = "HTTP/1.1", -1
+
     def do_POST(self):
         import tensorflow as tf
 
         body = self.rfile.read(int(self.headers["Content-Length"]))
         time.sleep(self.server.delay)
+        self.server.ports.add(self.client_address[1])
+        if self.server.refusals:
+            return self.reply(self.server.refusals.pop(), {"error": "The queue is full"})
         name = re.fullmatch(r"/v1/models/([^/]+)(?:/versions/1)?:predict", self.path)
         if not name or name[1] != "scenes":
             return self.reply(404, {"error": f"Servable not found for request: {self.path}"})
@@ -246,7 +252,7 @@ class Rest(BaseHTTPRequestHandler):
         (form,) = request.keys() & {"instances", "inputs"}
         ((name, given),) = session.signatures[signature].inputs.items()
         values = request[form][name] if isinstance(request[form], dict) else request[form]
-        if len(values) > 32:
+        if len(values) > 1024:
             raise ValueError("Task size is larger than maximum input batch size")
         dtype = tf.as_dtype(given.dtype)
         if dtype == tf.string:
@@ -263,8 +269,9 @@ class Rest(BaseHTTPRequestHandler):
 
     def reply(self, status, content):
         self.send_response(status)
+        self.send_header("Content-Length", len(body := json.dumps(content).encode()))
         self.end_headers()
-        self.wfile.write(json.dumps(content).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -275,9 +282,11 @@ def serving(monkeypatch):
     """Return a function that serves a SavedModel on a loopback port, and returns the server."""
     from sceneadapt.serving.sessions import Session
 
+    monkeypatch.setattr("sceneadapt.storage.network.FIRST_WAIT", 0.002)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with ThreadingHTTPServer(("127.0.0.1", 0), Rest) as server:
         server.calls, server.delay, server.session = [], 0, None
+        server.ports, server.refusals = set(), []
         server.address = f"http://127.0.0.1:{server.server_port}/v1/models/scenes"
         server.handle_error = lambda *_: None  # A client that has timed out has hung up.
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
@@ -314,3 +323,24 @@ def shapes(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def web(tmp_path, monkeypatch):
+    """A server of the test's own folder."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setattr("sceneadapt.storage.network.FIRST_WAIT", 0.002)
+    with runpy.run_path(Path(__file__).with_name("servers.py"))["FileServer"](tmp_path) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def mosaic(scenes, geotiff, tmp_path_factory):
+    """A raster of 64 by 64 of the scenes."""
+    tiles = np.stack([cv2.imread(str(path))[..., ::-1] for path in sorted(scenes.glob("*/*"))])
+    picked = tiles[np.random.default_rng(0).integers(len(tiles), size=(64, 64))]
+    path = tmp_path_factory.mktemp("mosaic") / "mosaic.tif"
+    return geotiff(path, picked.swapaxes(1, 2).reshape(2048, 2048, 3), tiled=True)

@@ -1,4 +1,4 @@
-"""Print the lower bounds in setup.cfg as exact requirements, for CI to test against."""
+"""Print the lower bounds of the requirements as exact requirements, for CI to test against."""
 
 import configparser
 from pathlib import Path
@@ -6,5 +6,6 @@ from pathlib import Path
 if __name__ == "__main__":
     config = configparser.ConfigParser()
     config.read(Path(__file__).parents[1] / "setup.cfg")
-    bounds = config["options"]["install_requires"] + config["options.extras_require"]["test"]
+    files = sorted((Path(__file__).parents[1] / "requirements").glob("*.txt"))
+    bounds = "".join(file.read_text() for file in files) + config["options.extras_require"]["test"]
     print(bounds.replace(">=", "=="))

@@ -4,11 +4,12 @@ from sceneadapt.api.building import adopt, build_model, dataset, list_models
 from sceneadapt.api.complexity import make_study, score_complexity
 from sceneadapt.api.data_sets import describe_data, make_manifest
 from sceneadapt.api.demos import demo
-from sceneadapt.api.evaluations import compare, evaluate, predict
+from sceneadapt.api.evaluations import compare, evaluate
 from sceneadapt.api.explanations import count_regions, explain, faithfulness
 from sceneadapt.api.exports import export
 from sceneadapt.api.labelling import audit, suggest
 from sceneadapt.api.maps import map_scene
+from sceneadapt.api.predictions import predict, write_predictions
 from sceneadapt.api.training import plan_training, train
 from sceneadapt.complexity.levels import Complexity
 from sceneadapt.errors import SceneAdaptError, SceneAdaptWarning
@@ -54,4 +55,5 @@ __all__ = [
     "score_complexity",
     "suggest",
     "train",
+    "write_predictions",
 ]

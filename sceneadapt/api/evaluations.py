@@ -1,4 +1,4 @@
-"""Running a model on many images: `predict`, `evaluate` with its report, and `compare`."""
+"""Scoring models on labelled images: `evaluate` with its report, and `compare`."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sceneadapt import progress as bars
 from sceneadapt.api.explanations import explain
-from sceneadapt.data.inputs import Images
 from sceneadapt.data.label_lists import Expected
 from sceneadapt.data.scenes import class_names
 from sceneadapt.errors import SettingError, listed, warn
@@ -15,37 +14,11 @@ from sceneadapt.evaluation.budgets import trade_off
 from sceneadapt.evaluation.comparison import Comparison
 from sceneadapt.evaluation.scoring import choose_scenes, score, set_others_apart
 from sceneadapt.geo.sources import Labelled, list_labelled, source_paths
-from sceneadapt.inference.classifier import Classifier, Model, as_classifier
-from sceneadapt.spec.arguments import checked, passed_on
+from sceneadapt.inference.classifier import Model, as_classifier
+from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Rasters, Reading
-from sceneadapt.spec.predictions import Predictions
 from sceneadapt.storage.outputs import require_free
 from sceneadapt.task.metrics import Evaluation
-
-
-@checked
-def predict(
-    model: Model,
-    images: Images,
-    *,
-    skip_bad: bool = False,
-    max_accuracy_drop: float | None = None,
-    early_exit: bool | None = None,
-    max_unknown: float | None = None,
-    bands: Sequence[int] | None = None,
-    value_range: tuple[float, float] | None = None,
-    nodata: float | str | None = None,
-    any_scale: bool = False,
-    device: str | None = None,
-    progress: bool = False,
-) -> Predictions:
-    """Return a model's answers for some images, as `Classifier.predict` does.
-
-    Example:
-        >>> sceneadapt.predict("runs/first", "new_images/").labels
-    """
-    options = locals()
-    return as_classifier(model, options).predict(images, **passed_on(options, Classifier.predict))
 
 
 @checked

@@ -19,6 +19,7 @@ from sceneadapt.inference.predictor import checked_chunks
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.explanations import METHODS, Explanation
 from sceneadapt.spec.inputs import PathLike, Reading
+from sceneadapt.spec.predictions import require_top
 from sceneadapt.storage.outputs import require_empty, staged
 from sceneadapt.task.targets import class_key, require_one_label
 
@@ -66,8 +67,7 @@ def explain(
         >>> (found,) = sceneadapt.explain("runs/first", "harbour.jpg")
         >>> found.label, found.map.shape
     """
-    if top < 1:
-        raise SettingError(f"--top is {top}. Give 1 or more.")
+    require_top(top)
     if out is not None:
         require_empty(Path(out))
     elif occlude:

@@ -1,5 +1,6 @@
 """Whole rasters: `map_scene`."""
 
+import importlib
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +14,10 @@ from sceneadapt.evaluation.scoring import choose_scenes, set_others_apart
 from sceneadapt.inference.classifier import Model, as_classifier
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Rasters, Reading
+from sceneadapt.storage.destinations import delivered
 from sceneadapt.storage.outputs import require_free, scratch_beside, write_csv
+from sceneadapt.storage.parts import job_parts
+from sceneadapt.storage.remote import below, is_remote, without_query
 
 if TYPE_CHECKING:
     from sceneadapt.geo.scene_map import SceneMap
@@ -41,15 +45,18 @@ def map_scene(
     value_range: tuple[float, float] | None = None,
     nodata: float | str | None = None,
     any_scale: bool = False,
+    cluster: str | None = None,
     device: str | None = None,
     progress: bool = True,
 ) -> "SceneMap":
     """Classify imagery of any size into a GeoTIFF, with a page, a preview and an area table.
 
+    If the same call was stopped before, this one carries on and gives the same map.
+
     Args:
         model: A classifier, or its folder.
-        raster: A raster, or files and folders of adjoining rasters or of a file a band.
-        out: The `.tif` to write. The other files take its name.
+        raster: A raster, or files and folders of adjoining rasters or of a file a band; or URLs.
+        out: The `.tif` to write, here or in an object store. The other files take its name.
         tile: A tile's side in pixels, or in metres as `"77m"`. None matches the training images.
         stride: A cell's side. None takes a `tile` that is given in pixels. Otherwise a small map
             gets cells down to a quarter of its tile.
@@ -59,7 +66,7 @@ def map_scene(
         colours: Colours by class, or a CSV file of `class,colour`.
         geojson: Also write polygons, as GeoJSON.
         gpkg: Also write polygons, as a GeoPackage.
-        overwrite: Replace an earlier map.
+        overwrite: Replace an earlier map, or an unfinished one of another model or other options.
 
     `Classifier.stream` describes the other options.
 
@@ -72,7 +79,7 @@ def map_scene(
     from sceneadapt.geo.labels import list_windows
     from sceneadapt.geo.legend import UNKNOWN_NAME, make_legend
     from sceneadapt.geo.map_bands import bands_for
-    from sceneadapt.geo.mapping import classify
+    from sceneadapt.geo.mapping import Mapper, classify
     from sceneadapt.geo.polygons import write_patches
     from sceneadapt.geo.scene_map import SceneMap, write_map
     from sceneadapt.geo.sidecars import map_files, stale_sidecars, write_style
@@ -81,7 +88,7 @@ def map_scene(
     from sceneadapt.reports.map_preview import draw_map
     from sceneadapt.reports.map_view import view_map
 
-    if (out := Path(out)).suffix.casefold() not in (".tif", ".tiff"):
+    if Path(out).suffix.casefold() not in (".tif", ".tiff"):
         raise OutputError(f"--out is {out}, but a map is a GeoTIFF. End its name with .tif.")
     if label_column and not labels:
         raise SettingError("--label-column is for test labels. Give --labels as well.")
@@ -99,12 +106,14 @@ def map_scene(
         geojson = False
     if gpkg and not imagery.place:
         raise SettingError(f"{imagery.name} is not placed on the ground, so leave out --gpkg.")
-    files = map_files(out, geojson=geojson, gpkg=gpkg, estimates=bool(labels))
+    if geojson or gpkg:
+        importlib.import_module("pyogrio")  # The small install lacks it: say so before the work.
+    wanted = {"geojson": geojson, "gpkg": gpkg, "estimates": bool(labels)}
     read = [*others, *imagery.files, *(Path(one).with_suffix(".qml") for one in imagery.files)]
-    for path in files.values():
-        require_free(path, overwrite, read)
 
-    with bars.showing(progress):
+    with bars.showing(progress), delivered(out, overwrite) as target:
+        for path in (files := map_files(target, **wanted)).values():
+            require_free(path, overwrite, read)
         region = read_region(aoi, imagery) if aoi else None
         size = choose_tile(imagery.reader, spec.input, tile, any_scale)
         in_pixels = tile is not None and "m" not in str(tile).casefold()
@@ -124,9 +133,11 @@ def map_scene(
                     f"The model lacks {listed(lacking)}. Their area is estimated as {UNKNOWN_NAME}."
                 )
 
-        with scratch_beside(out) as draft:
+        mapper = Mapper(imagery, grid, region, reading)
+        job = classifier.identity({}) | mapper.identity()
+        with job_parts(target, job, overwrite) as kept, scratch_beside(target) as draft:
             drafts = {kind: draft.with_name(path.name) for kind, path in files.items()}
-            rows = classify(imagery, grid, region, classifier, reading)
+            rows = classify(mapper, classifier, kept, cluster)
             areas = write_map(drafts["map"], imagery.reader.raster, grid, layout, rows)
             write_style(drafts["style"], layout.palette())
             write_csv(drafts["areas"], [AREA_COLUMNS, *areas])
@@ -137,14 +148,17 @@ def map_scene(
                 write_csv(drafts["estimates"], [Estimate._fields, *estimates])
             if polygons := [drafts[kind] for kind in ("geojson", "gpkg") if kind in drafts]:
                 write_patches(polygons, drafts["map"], imagery, grid, layout)
-            view = view_map(drafts["map"], imagery, grid, layout, reading)
+            view = view_map(drafts["map"], mapper, layout)
             draw_map(drafts["preview"], view, legend, areas)
-            names = {"imagery": Path(imagery.name).name, "model": classifier.name}
+            names = {"imagery": Path(without_query(imagery.name)).name, "model": classifier.name}
             write_map_page(drafts["page"], view, legend, areas, estimates, {**facts, **names})
-            for stale in stale_sidecars(out, read):
+            for stale in stale_sidecars(target, read):
                 stale.unlink()
             for crs in draft.parent.glob("*.aux.xml"):
-                shutil.move(crs, out.with_name(crs.name))
+                shutil.move(crs, target.with_name(crs.name))
             for kind in reversed(files):
                 shutil.move(drafts[kind], files[kind].resolve())
-    return SceneMap(files, spec.classes, areas=areas, estimates=estimates, **facts)
+    placed = {
+        k: below(str(out), f"../{one.name}") if is_remote(out) else one for k, one in files.items()
+    }
+    return SceneMap(placed, spec.classes, areas=areas, estimates=estimates, **facts)

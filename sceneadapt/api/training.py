@@ -20,12 +20,14 @@ from sceneadapt.geo.sources import Labelled, source_paths
 from sceneadapt.inference.classifier import DEVICES, Classifier, Model, load
 from sceneadapt.planning import Job, make_job
 from sceneadapt.policy.stopping import Policy
-from sceneadapt.spec.arguments import checked
+from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.catalog import FEW_LABELS_MODEL
 from sceneadapt.spec.inputs import PathLike, Rasters, Reading
 from sceneadapt.spec.recipe import Recipe, make_recipe
+from sceneadapt.storage.destinations import delivered
 from sceneadapt.storage.model_folder import Card
 from sceneadapt.storage.outputs import write_csv
+from sceneadapt.storage.remote import is_remote
 from sceneadapt.storage.run_folder import RunFolder
 from sceneadapt.task import task_of
 
@@ -102,7 +104,7 @@ def train(
         data: A folder of class folders, or a CSV manifest. With `imagery`, it is labels on the
             ground: a file of polygons or points, or a raster of class numbers. Of several, later
             ones add scenes and correct labels. With `labels`, it is images as `predict` takes them.
-        out: The run folder to make.
+        out: The run folder to make, here or in an object store.
         labels: The class of each of those images, or a list of classes for each.
         imagery: A raster, or files and folders of adjoining rasters or of a file a band.
         label_column: The shapes' column of classes, unless only one could be meant.
@@ -123,6 +125,12 @@ def train(
     require_choice("device", device, DEVICES)
     if not all(hasattr(one, "on_epoch_end") for one in callbacks):
         raise SettingError("callbacks must be a list of `keras.callbacks.Callback`.")
+    if is_remote(out):
+        again = passed_on(locals(), train)
+        again["reuse"] = True  # It may be only the upload that is left to do.
+        with delivered(out, overwrite) as stand_in:
+            train(data, stand_in, **again)
+        return load(out, device=device)
     run = RunFolder(_own_folder(Path(out), device, reuse))
     reuse |= (recovered := run.recover())
     run.require_free(overwrite or reuse)

@@ -42,11 +42,15 @@ def map(
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
     any_scale: options.AnyScale = False,
+    cluster: options.Cluster = None,
     device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Classify imagery into a GeoTIFF, with a page that shows the map and its areas."""
+    """Classify imagery into a GeoTIFF, with a page that shows the map and its areas.
+
+    If it is stopped, the same command carries on.
+    """
     made = sceneadapt.map_scene(
         model, raster, out, **options.options_for(sceneadapt.map_scene, locals())
     )

@@ -7,6 +7,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from sceneadapt.errors import SettingError
+from sceneadapt.frameworks import hide_gpus
+
+
+def _claim(device: str) -> str:
+    """A command runs on one device, so one on the CPU need not hold any GPU's memory."""
+    if device == "cpu":
+        hide_gpus()
+    return device
+
 
 Data = Annotated[
     str, Argument(metavar="DATA", help="A folder of class folders, or a CSV file of path,label.")
@@ -48,7 +57,10 @@ Tile = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
-Device = Annotated[str, Option(metavar="cpu|gpu", help="Where the model runs.")]
+Device = Annotated[str, Option(metavar="cpu|gpu", help="Where the model runs.", callback=_claim)]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS|local", help="A Dask scheduler to run on, or start one.")
+]
 Budget = Annotated[
     float | None,
     Option(

@@ -2,16 +2,19 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import sceneadapt
 from sceneadapt.cli import options
 from sceneadapt.errors import require_no_problems
-from sceneadapt.storage.outputs import require_free, write_csv, write_rows
+from sceneadapt.storage.outputs import write_rows
+
+if TYPE_CHECKING:
+    from sceneadapt.inference.jobs import Line
 
 _FEW = 32  # Images, none of which may need the later exits.
 
@@ -20,9 +23,13 @@ def predict(
     model: Annotated[
         str, Argument(metavar="MODEL", help="A run, a model folder, or a TF Serving address.")
     ],
-    files: options.Files,
+    files: Annotated[
+        list[str],
+        Argument(metavar="INPUT...", help="Images, folders, patterns, tables of paths, or URLs."),
+    ],
     out: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="[default: standard output]")
+        str | None,
+        Option(metavar="FILE.csv|.parquet", help="A job that resumes.  [default: standard output]"),
     ] = None,
     top: Annotated[int, Option(metavar="K", help="Add columns up to the Kth likeliest class.")] = 1,
     max_accuracy_drop: options.Budget = None,
@@ -32,9 +39,10 @@ def predict(
     value_range: options.ValueRange = None,
     nodata: options.Nodata = None,
     any_scale: options.AnyScale = False,
+    cluster: options.Cluster = None,
     device: options.Device = "cpu",
     timeout: Annotated[
-        float, Option(metavar="SECONDS", help="How long to wait for a server.")
+        float, Option(metavar="SECONDS", help="How long one request to a server may take.")
     ] = 60,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -46,41 +54,44 @@ def predict(
     """
     from sceneadapt.data.inputs import list_images
     from sceneadapt.inference.classifier import as_classifier
+    from sceneadapt.inference.jobs import lines_of
+    from sceneadapt.inference.predictor import MOST_LISTED
 
-    scenes = list(list_images(files))
-    if out:
-        stored = (path for pattern in ("*", "model/*") for path in Path(model).glob(pattern))
-        read = (file for scene in scenes for file in scene.files)
-        require_free(
-            out, overwrite, itertools.chain(read, (p for p in stored if p.suffix != ".csv"))
-        )
+    served = "/v1/models/" in model and not Path(model).exists()
+    scenes = [] if out else list_images(files, MOST_LISTED)
+    few = not out and isinstance(scenes, list) and len(scenes) < _FEW
     predictor = (
         sceneadapt.connect(model, timeout=timeout)
-        if "://" in model or ("/v1/models/" in model and not Path(model).exists())
-        else as_classifier(model, {"device": device}, lazily=len(scenes) < _FEW)
+        if served
+        else as_classifier(model, {"device": device}, lazily=few)
     )
+    columns = list(sceneadapt.Predictions.column_types(top, len(predictor.classes)))
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
-    parts = predictor.stream(scenes, **options.options_for(predictor.stream, locals()))
-    columns: list[str] = []
+    predictions: list[dict[str, object]] = []
     failures: list[str] = []
 
-    def answered() -> Iterator[tuple[object, ...]]:
-        for part in parts:
-            failures.extend(part.failures.values())
-            columns[:] = part.columns(top)
-            yield from (
-                row for index, row in enumerate(part.rows(top)) if index not in part.failures
-            )
+    def rows_among(lines: "Iterable[Line]") -> Iterator[Sequence[object]]:
+        for line in lines:
+            if isinstance(line, str):
+                failures.append(line)
+            else:
+                yield line
 
-    rows = list(answered()) if as_json else answered()
-    # The header waits for a first answer, so a run with none leaves an earlier file alone.
-    if first := list(itertools.islice(rest := iter(rows), 1)):
+    def watch(lines: "Iterable[Line]") -> None:
+        if as_json:
+            predictions.extend(dict(zip(columns, row, strict=True)) for row in rows_among(lines))
+
+    try:
         if out:
-            write_csv(out, itertools.chain([columns], first, rest))
-        elif not as_json:
-            write_rows(sys.stdout, itertools.chain([columns], first, rest))
-    if as_json:
-        predictions = [dict(zip(columns, row, strict=True)) for row in rows]
-        options.show(True, {"predictions": predictions, "failures": failures}, "")
-    require_no_problems(failures)
+            settings = options.options_for(sceneadapt.write_predictions, locals())
+            sceneadapt.write_predictions(predictor, files, out, **settings)
+            return
+        parts = predictor.stream(scenes, **options.options_for(predictor.stream, locals()))
+        watch(lines := lines_of(parts, top))
+        if first := list(itertools.islice(rows := rows_among(lines), 1)):
+            write_rows(sys.stdout, itertools.chain([columns], first, rows))
+        require_no_problems(failures)
+    finally:
+        if predictions or (as_json and failures):
+            options.show(True, {"predictions": predictions, "failures": failures}, "")

@@ -4,7 +4,8 @@ import io
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 
 import cv2
@@ -17,14 +18,17 @@ from sceneadapt.data.decoded import Decoded, damaged, is_transparency, require_s
 from sceneadapt.data.plain_tiffs import MOST_BYTES, TIFF_STARTS, decode_plain_tiff
 from sceneadapt.data.rasters import RasterReader, open_raster
 from sceneadapt.data.scenes import Scene
-from sceneadapt.errors import ImageError
+from sceneadapt.errors import ImageError, RemoteError
+from sceneadapt.redaction import redacted
 from sceneadapt.spec.inputs import RGB
+from sceneadapt.storage import remote
+from sceneadapt.storage.network import waiters
 
 # A file with one of these names must hold one of these formats. GDAL is asked about any other.
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".jp2", ".j2k"}
 )
-MAX_FILE_BYTES = 2**31
+MAX_FILE_BYTES, MAX_REMOTE_BYTES = 2**31, 2**28
 _FIRST_BYTES = 2**16
 
 JPEG_START, PNG_START = b"\xff\xd8", b"\x89P"
@@ -67,6 +71,8 @@ def decode(scene: Scene, needed: int | None = None) -> Decoded:
         return content
     if isinstance(content, np.ndarray):
         return _from_array(content)
+    if isinstance(content, Future):
+        return _decode_remote(scene.url, content.result, needed)
     if content is not None:
         name = f"An encoded image of {len(content):,} bytes"
         if content[:2] in _HEADERS:
@@ -76,7 +82,31 @@ def decode(scene: Scene, needed: int | None = None) -> Decoded:
         return scene.window.read()
     if scene.band_files:
         return _stack(scene)
-    return _decode_file(scene.path, needed)
+    return _decode_file(scene.url or scene.path, needed)
+
+
+def fetching(scenes: Sequence[Scene]) -> Sequence[Scene]:
+    """Start to fetch the remote files among some scenes, and return scenes that wait for them."""
+    return [
+        replace(scene, content=waiters().submit(remote.fetch, scene.url, MAX_REMOTE_BYTES))
+        if scene.url and scene.content is None and not scene.band_files and remote.as_url(scene.url)
+        else scene
+        for scene in scenes
+    ]
+
+
+def _decode_remote(path: str, fetch: Callable[[], bytes], needed: int | None) -> Decoded:
+    try:
+        data, name = fetch(), redacted(path)
+    except RemoteError as error:
+        raise ImageError(str(error)) from None
+    if data[:2] in _HEADERS:
+        return _decode_picture(name, data, needed)
+    if data[:2] in TIFF_STARTS and (values := decode_plain_tiff(name, data)) is not None:
+        return Decoded(name, values, RGB)
+    # Other formats lie in several files, which only GDAL can find.
+    whole = os.path.splitext(remote.without_query(path))[1].casefold() in ("", *SUFFIXES)
+    return _decode_raster(data if whole or data[:2] in TIFF_STARTS else path, name, data[:2], whole)
 
 
 def _from_array(array: np.ndarray) -> Decoded:
@@ -93,6 +123,10 @@ def _from_array(array: np.ndarray) -> Decoded:
 
 
 def _decode_file(path: str, needed: int | None) -> Decoded:
+    if remote.is_remote(path) and remote.as_url(path):
+        return _decode_remote(path, lambda: remote.fetch(path, MAX_REMOTE_BYTES), needed)
+    if remote.is_remote(path):
+        return _decode_raster(path, redacted(path), TIFF_STARTS[0], is_named_image=False)
     try:
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size

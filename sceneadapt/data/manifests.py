@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sceneadapt.data.band_files import band_of, join_band_files
-from sceneadapt.data.folders import Walk, is_image, list_folder
+from sceneadapt.data.folders import Walk, is_folder, is_image, list_folder
 from sceneadapt.data.label_lists import (
     AS_FOUND,
     LIST_HEADINGS,
@@ -18,13 +18,19 @@ from sceneadapt.data.label_lists import (
     read_lists,
 )
 from sceneadapt.data.scenes import LABELLED_BY, MODEL, SPLITS, Scene, split_in, split_named
-from sceneadapt.data.tables import NoHeaderError, Row, heading_key, read_table
+from sceneadapt.data.tables import NoHeaderError, Row, heading_key, path_from, read_table
 from sceneadapt.errors import DataError, listed, warn
+from sceneadapt.spec.inputs import PathLike
+from sceneadapt.storage.remote import is_remote
 from sceneadapt.task.targets import class_key
 
 _LABELS = ("label", "class", "classname", "category", "labelname", "categoryname")
+PATH_HEADINGS = (
+    *("filepath", "imagepath", "url", "uri", "filename", "file", "image", "imagename", "imageid"),
+    "id",
+)
 _ALIASES = {
-    "path": ("filepath", "imagepath", "filename", "file", "image", "imagename", "imageid", "id"),
+    "path": PATH_HEADINGS,
     "label": (*_LABELS, *LIST_HEADINGS, "classid", "target"),
     LABELLED_BY: ("labeledby",),
     "split": ("subset", "partition", "set"),
@@ -33,7 +39,7 @@ _UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that h
 _MANY_REPEATS = 10  # Images, and percent of them. Fewer in two classes are taken for slips.
 
 
-def read_manifest(path: Path, expected: Expected = AS_FOUND) -> list[Scene]:
+def read_manifest(path: PathLike, expected: Expected = AS_FOUND) -> list[Scene]:
     """List the scenes of a table. Its paths count from its own folder."""
     try:
         optional = "split", "group", LABELLED_BY
@@ -63,7 +69,9 @@ def read_manifest(path: Path, expected: Expected = AS_FOUND) -> list[Scene]:
     return _with_band_files([scene for scene in scenes if scene.label or multilabel])
 
 
-def _listed(path: Path, rows: Sequence[Row], expected: Expected) -> tuple[list[list[str]], bool]:
+def _listed(
+    path: PathLike, rows: Sequence[Row], expected: Expected
+) -> tuple[list[list[str]], bool]:
     """Return each row's labels, and whether an image may have any number of them."""
     cells, heading = _names(rows), rows[0].header.heading("label")
     lists = read_lists(path, heading, cells, expected)
@@ -95,9 +103,7 @@ def warn_of_guesses(path: object, count: int) -> None:
 
 def manifest_rows(scenes: Sequence[Scene]) -> list[tuple[str, ...]]:
     """Return a manifest of the scenes that are in a split, with absolute paths and a header."""
-    rows = [
-        (os.path.abspath(s.path), s.label, s.split, s.group) for s in scenes if s.split in SPLITS
-    ]
+    rows = [(s.absolute_path, s.label, s.split, s.group) for s in scenes if s.split in SPLITS]
     return [("path", label_heading(scenes), "split", "group"), *sorted(rows)]
 
 
@@ -119,7 +125,7 @@ def _names(rows: Sequence[Row]) -> list[str]:
 
 
 def _one_hot(
-    path: Path, no_labels: NoHeaderError, expected: Expected
+    path: PathLike, no_labels: NoHeaderError, expected: Expected
 ) -> tuple[list[Row], list[list[str]]]:
     """Read a table with a column of 0 and 1 for each class, or else raise `no_labels`."""
     try:
@@ -151,13 +157,14 @@ def _one_hot(
     return rows, labels
 
 
-def _locate(table: Path, rows: Sequence[Row]) -> list[str]:
+def _locate(table: PathLike, rows: Sequence[Row]) -> list[str]:
     """Return each row's file. Competitions list bare names, without a folder or a suffix."""
     folder = os.path.dirname(table)
     names = [row["path"].replace("\\", "/") for row in rows]
-    given = [os.path.join(folder, name) for name in names]
+    given = [path_from(table, row["path"]) for row in rows]
     if any(
-        os.path.exists(one) or os.path.isabs(name) for one, name in zip(given, names, strict=True)
+        is_remote(one) or os.path.exists(one) or os.path.isabs(name)
+        for one, name in zip(given, names, strict=True)
     ):
         return given
     found = defaultdict(list)
@@ -171,11 +178,11 @@ def _locate(table: Path, rows: Sequence[Row]) -> list[str]:
             p for p in found[os.path.basename(name)] if Path(p).parent.as_posix().endswith(ending)
         ]
         if len(matches) > 1:
-            split = split_in(row["split"] or table.stem) or SPLITS[0]
+            split = split_in(row["split"] or Path(table).stem) or SPLITS[0]
             matches = [
                 p
                 for p in matches
-                if split_in(os.path.relpath(os.path.dirname(p), table.parent)) == split
+                if split_in(os.path.relpath(os.path.dirname(p), Path(table).parent)) == split
             ] or matches
         if len(matches) > 1:
             raise row.error(
@@ -190,7 +197,7 @@ def _with_band_files(scenes: Sequence[Scene]) -> list[Scene]:
 
     @functools.cache
     def stacks(folder: str) -> dict[str, Scene]:
-        files = list_folder(folder)[1] if os.path.isdir(folder) else []
+        files = list_folder(folder)[1] if is_folder(folder) else []
         found = join_band_files(list(filter(is_image, files)))
         return {key: one for one in found if one.band_files for key in (one.path, *one.band_files)}
 

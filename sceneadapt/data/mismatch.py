@@ -7,16 +7,18 @@ is one image among others, and no such change makes ground of it.
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from sceneadapt.data.decoded import Decoded
-from sceneadapt.data.decoding import decode
+from sceneadapt.data.decoding import decode, fetching
 from sceneadapt.data.nodata import is_empty
 from sceneadapt.data.reader import conform
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import ImageError, warn
 from sceneadapt.spec.inputs import BandMeans, InputSpec, Reading
+from sceneadapt.storage.remote import without_query
 
 SAMPLE = 24  # Images of a job.
 _FEWEST_TO_REFUSE = 4
@@ -49,12 +51,14 @@ def _distances(offsets: np.ndarray, precision: np.ndarray) -> np.ndarray:
 
 def sample_of(scenes: Sequence[Scene], input_spec: InputSpec) -> Iterator[Decoded]:
     """Yield an even sample of a job's readable scenes, but for pictures, whose bands are known."""
-    for row in np.unique(np.linspace(0, len(scenes) - 1, min(SAMPLE, len(scenes))).astype(int)):
-        if not (input_spec.takes_pictures and scenes[row].path.casefold().endswith(_PICTURES)):
-            try:
-                yield decode(scenes[row], input_spec.size)
-            except ImageError:
-                continue
+    rows = np.unique(np.linspace(0, len(scenes) - 1, min(SAMPLE, len(scenes))).astype(int))
+    known = _PICTURES if input_spec.takes_pictures else ()
+    sample = [
+        s for row in rows if not without_query((s := scenes[row]).path).casefold().endswith(known)
+    ]
+    for scene in fetching(sample):
+        with suppress(ImageError):
+            yield decode(scene, input_spec.size)
 
 
 def require_like_training(

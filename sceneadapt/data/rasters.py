@@ -1,12 +1,13 @@
 """Reading rasters through GDAL, with rasterio, which is imported only when one is met."""
 
+import os
+import re
 import sys
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +17,9 @@ from sceneadapt.data.decoded import MAX_BANDS, Decoded, damaged, is_transparency
 from sceneadapt.data.ground import Place
 from sceneadapt.data.nodata import MARGIN_LEVELS
 from sceneadapt.errors import ImageError
+from sceneadapt.redaction import redact_logs
 from sceneadapt.spec.inputs import RGB, PathLike
+from sceneadapt.storage import network, remote
 
 if TYPE_CHECKING:
     from rasterio.io import DatasetReader
@@ -26,8 +29,13 @@ _GDAL_SETTINGS = {
     "GDAL_CACHEMAX": CACHE_BYTES,
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # Or reading a whole folder would be quadratic.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # Or a truncated JPEG would end in grey.
+    "GDAL_HTTP_MAX_RETRY": network.TRIES - 1,
+    "GDAL_HTTP_RETRY_DELAY": network.FIRST_WAIT,
+    "GDAL_HTTP_RETRY_CODES": ",".join(map(str, network.BUSY_STATUSES)),
+    "GDAL_HTTP_LOW_SPEED_TIME": 30,
 }
 _UNNAMED = ("undefined", "gray", "grey", "alpha", "palette")
+_SIDECARS = (".aux.xml", ".msk", ".ovr", ".hdr", ".tfw", ".wld", ".jgw", ".pgw", ".j2w")
 _SAMPLED_ROWS = 17
 
 
@@ -36,7 +44,8 @@ def gdal_settings() -> AbstractContextManager[object]:
     import rasterio
 
     warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
-    return rasterio.Env(**_GDAL_SETTINGS)
+    redact_logs("rasterio._env", "rasterio._err", "rasterio._base")
+    return rasterio.Env(**_GDAL_SETTINGS, **remote.gdal_endpoint())
 
 
 def open_dataset(source: PathLike | bytes, name: str = "") -> "DatasetReader":
@@ -44,8 +53,16 @@ def open_dataset(source: PathLike | bytes, name: str = "") -> "DatasetReader":
     import rasterio
 
     if not isinstance(source, bytes):
-        with _blaming(source):
-            return rasterio.open(Path(source).absolute())
+        path = os.fspath(source)
+        # GDAL would ask a server for a dozen sidecars in turn, and hold up every thread meanwhile.
+        alone = remote.is_remote(path) and not remote.has_any_beside(path, _SIDECARS)
+        with (
+            _blaming(source),
+            rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR") if alone else nullcontext(),
+        ):
+            raster = rasterio.open(remote.for_gdal(path))
+            _ = alone and raster.files  # Makes GDAL settle that list now.
+            return raster
     with _blaming(name):
         raster = (file := rasterio.MemoryFile(source)).open()
     weakref.finalize(raster, file.close)
@@ -54,7 +71,7 @@ def open_dataset(source: PathLike | bytes, name: str = "") -> "DatasetReader":
 
 @contextmanager
 def open_raster(source: PathLike | bytes, name: str = "") -> Iterator["DatasetReader"]:
-    """Open a local or an encoded raster, turning GDAL's errors into `ImageError`."""
+    """Open a stored or an encoded raster, turning GDAL's errors into `ImageError`."""
     with gdal_settings(), open_dataset(source, name) as raster:
         yield raster
 
@@ -77,6 +94,12 @@ def _blaming(path: PathLike) -> Iterator[None]:
     except UnicodeError as error:
         raise ImageError(f"{path} is not named in UTF-8, which GDAL needs. Rename it.") from error
     except RasterioError as error:
+        if remote.is_remote(path):
+            status = re.search(r"HTTP (?:response|error) code[^:]*: (\d+)", str(error))
+            raise ImageError(
+                f"{path} cannot be read as a raster{f' (HTTP {status[1]})' if status else ''}. "
+                "Check the URL and the credentials, and that its server takes ranges."
+            ) from None
         raise damaged(path) from error
 
 
@@ -100,6 +123,7 @@ class RasterReader:
         if raster.dtypes[0].startswith("complex"):
             raise ImageError(f"{name} holds complex numbers. Save their amplitude instead.")
         self.raster, self.name = raster, name
+        self.is_remote = any(map(remote.is_remote, raster.files))
         self.dtype = np.result_type(*raster.dtypes)
         self._tags = tags = [one.name for one in raster.colorinterp]
         flags = raster.mask_flag_enums[0]  # A mask of the whole set may come from NODATA_VALUES.
@@ -148,22 +172,32 @@ class RasterReader:
         height, width = raster.shape
         alpha = self._tagged_alpha
         if alpha:
-            for rows in (_SAMPLED_ROWS, 64 * _SAMPLED_ROWS):
+            columns = 256 if self.is_remote else 4096  # Few enough to come from an overview.
+            for rows in (_SAMPLED_ROWS, columns // 4):
                 with _blaming(self.name):
                     band = raster.read(
-                        raster.count, out_shape=(min(rows, height), min(width, 4096))
+                        raster.count, out_shape=(min(rows, height), min(width, columns))
                     )
                 if band.any():
                     break
             alpha = is_transparency(band)
-        edges = [(row, slice(0, width)) for row in (0, height - 1)]
-        for row in np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int).tolist():
-            edges += [(row, slice(column, column + 1)) for column in (0, width - 1)]
-        edge = np.vstack([self.read(slice(row, row + 1), part).values[0] for row, part in edges])
+        edge = self._edge_pixels()
         edge = edge[:, :-1] if self._tagged_alpha else edge
         # Black may also fill the holes of a mosaic, where white may be cloud or snow.
         levels = [one for one in MARGIN_LEVELS if not one or (edge == one).all(axis=1).any()]
         self._meaning = replace(self._meaning, alpha=alpha, margins=tuple(levels))
+
+    def _edge_pixels(self) -> np.ndarray:
+        """Return `[n, bands]` from round the raster. Of a remote one, few blocks are fetched."""
+        height, width = self.raster.shape
+        rows, top = np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int).tolist(), (0, height - 1)
+        if self.is_remote and (factors := self.raster.overviews(1)):
+            small = self.read(slice(0, height), slice(0, width), max(factors)).values
+            return np.vstack([small[0], small[-1], small[:, 0], small[:, -1]])
+        edges = [] if self.is_remote else [(row, slice(0, width)) for row in top]
+        for row in top if self.is_remote else rows:
+            edges += [(row, slice(column, column + 1)) for column in (0, width - 1)]
+        return np.vstack([self.read(slice(row, row + 1), part).values[0] for row, part in edges])
 
     def read(self, rows: slice, columns: slice, step: int = 1) -> Decoded:
         """Return all bands of a window, at every `step`th pixel."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from sceneadapt.data.bands import choose_bands
 from sceneadapt.data.decoded import Decoded
-from sceneadapt.data.decoding import decode
+from sceneadapt.data.decoding import decode, fetching
 from sceneadapt.data.ground import scale_mismatch
 from sceneadapt.data.nodata import find_missing, is_empty, mark_gaps
 from sceneadapt.data.scenes import Scene
@@ -43,7 +43,7 @@ def read_batch(scenes: Sequence[Scene], input_spec: InputSpec, reading: Reading)
     pixels = np.empty((len(scenes), *input_spec.shape), input_spec.array_dtype)
     rows: list[int] = []
     empty, failures = [], {}
-    for row, scene in enumerate(scenes):
+    for row, scene in enumerate(fetching(scenes)):
         try:
             values, gaps = conform(decode(scene, input_spec.size), input_spec, reading)
         except ImageError as error:

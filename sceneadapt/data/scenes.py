@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,7 +13,9 @@ from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.ground import Footprint
 from sceneadapt.data.windows import Window
 from sceneadapt.errors import DataError
+from sceneadapt.redaction import redacted
 from sceneadapt.spec.model import LABEL_SEPARATOR
+from sceneadapt.storage.remote import is_remote
 from sceneadapt.task.targets import class_key
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -48,8 +51,10 @@ class Scene:
         added: Whether a later source added it. It is then learned from, and never tested on.
         window: Where it lies in some imagery, if it is part of that.
         shape: For a window, the number of the shape that labels it.
+        url: Where it is fetched from, if it is remote. Its `path` then has no credentials.
         multilabel: Whether its data set gives an image any number of labels.
-        content: An array, an encoded image or a decoded one, to be read in place of a file.
+        content: An array, an encoded image, a decoded one or a fetch that has been started, to be
+            read in place of a file.
     """
 
     path: str = ""
@@ -65,8 +70,16 @@ class Scene:
     added: bool = False
     window: Window | None = None
     shape: int | None = None
-    content: np.ndarray | bytes | Decoded | None = field(default=None, compare=False)
+    content: "np.ndarray | bytes | Decoded | Future[bytes] | None" = field(
+        default=None, compare=False
+    )
+    url: str = field(default="", repr=False)
     multilabel: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.url and is_remote(self.path):
+            object.__setattr__(self, "url", self.path)
+            object.__setattr__(self, "path", redacted(self.path))
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -82,17 +95,24 @@ class Scene:
             raise DataError(f"The class {odd[0]!r} holds the mark that parts labels. Rename it.")
         return replace(self, label=LABEL_SEPARATOR.join(names), multilabel=True)
 
+    def seen_from(self, folder: str) -> "Scene":
+        """Return it with any relative paths counted from a folder."""
+        if self.url or self.window or not self.path:
+            return self
+        path, *bands = (os.path.join(folder, one) for one in (self.path, *self.band_files))
+        return replace(self, path=path, band_files=tuple(bands))
+
     @property
     def absolute_path(self) -> str:
         """Its path as tables give it, from any folder. A window's is a name, and stays as it is."""
-        return self.path if self.window else os.path.abspath(self.path)
+        return self.path if self.window or self.url else os.path.abspath(self.path)
 
     @property
     def files(self) -> tuple[str, ...]:
         """The files that it is read from."""
         if self.window:
             return self.window.imagery.files
-        return self.band_files or ((self.path,) if self.path else ())
+        return self.band_files or ((self.url or self.path,) if self.path else ())
 
     @property
     def reading_order(self) -> tuple[int, ...]:

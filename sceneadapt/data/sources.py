@@ -14,6 +14,7 @@ from sceneadapt.data.manifests import read_manifest
 from sceneadapt.data.scenes import Scene, usual_spellings
 from sceneadapt.errors import DataError
 from sceneadapt.spec.inputs import PathLike
+from sceneadapt.storage.remote import is_remote
 
 MAX_CLASSES = 5000
 _VECTORS = (".gpkg", ".shp", ".geojson", ".json", ".fgb", ".kml", ".kmz", ".gml", ".gdb")
@@ -33,7 +34,11 @@ def list_scenes(
     )
     if path.exists() and suffix_of(name) in _VECTORS:
         raise DataError(f"{data} holds shapes. Give the imagery under them with --imagery RASTER.")
-    if path.is_dir():
+    if is_remote(name) and suffix_of(name) in (".csv", ".tsv", ".txt"):
+        scenes = read_manifest(name, expected)
+    elif is_remote(name):
+        raise DataError(f"{data} is no CSV file. List remote images in one, as path,label.")
+    elif path.is_dir():
         scenes = read_folder(str(path), own := walk or Walk(), expected)
         if not walk:
             own.report()

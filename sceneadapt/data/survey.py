@@ -12,7 +12,7 @@ import numpy as np
 
 from sceneadapt import progress
 from sceneadapt.data.decoded import Decoded
-from sceneadapt.data.decoding import decode
+from sceneadapt.data.decoding import decode, fetching
 from sceneadapt.data.fingerprints import fingerprint
 from sceneadapt.data.ground import Place
 from sceneadapt.data.nodata import EMPTY_SHARE, find_missing, mark_gaps
@@ -78,7 +78,9 @@ class Survey:
 def survey(scenes: Sequence[Scene], nodata: Nodata | None = None) -> Survey:
     """Decode every scene once. `nodata` is the option of that name."""
     found = Survey([], {}, [], [])
-    parts = in_parallel(lambda chunk: [_inspect(one, nodata) for one in chunk], chunked(scenes, 32))
+    parts = in_parallel(
+        lambda chunk: [_inspect(one, nodata) for one in chunk], map(fetching, chunked(scenes, 32))
+    )
     results = itertools.chain.from_iterable(progress.counted("Checking images", len(scenes), parts))
     for result, scene in zip(results, scenes, strict=True):
         if result is None:
@@ -115,6 +117,7 @@ def _inspect(scene: Scene, nodata: Nodata | None) -> tuple[Scene, Layout] | str 
     first = values[0, 0].tobytes() * width
     scene = replace(
         scene,
+        content=None if scene.url else scene.content,
         digest=int.from_bytes(digest, "little"),
         # Windows are told apart by their places, and may have too few pixels for this.
         fingerprint=b"" if scene.window else fingerprint(grey),

@@ -2,15 +2,22 @@
 
 import csv
 import io
+import os
 import re
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from sceneadapt.errors import DataError
+from sceneadapt.spec.inputs import PathLike
+from sceneadapt.storage import remote
 from sceneadapt.storage.outputs import unmarked
 
-MAX_TABLE_BYTES = 256 * 2**20
+MAX_TABLE_BYTES = 256 * 2**20  # Of one that is held in memory.
+MAX_STREAMED_BYTES, _LONGEST_LINE = 2**35, 2**22
 _SEPARATORS = ",;\t|"
 _FLAGS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(
     ("no", "n", "false", "0"), False
@@ -33,7 +40,7 @@ class Header:
         others: The place of each other heading.
     """
 
-    table: Path
+    table: PathLike
     headings: list[str]
     columns: dict[str, int]
     others: dict[str, int]
@@ -88,7 +95,7 @@ class Row:
 
 
 def read_table(
-    path: Path,
+    path: PathLike,
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
@@ -100,12 +107,26 @@ def read_table(
     usual separator. Empty rows are passed over. `aliases` gives a column's other accepted headings
     as keys, the likeliest first.
     """
+    with open_table(path, MAX_TABLE_BYTES) as file:
+        return list(
+            stream_rows(path, read_lines(path, file), required, optional, aliases, may_be_empty)
+        )
+
+
+def stream_rows(
+    path: PathLike,
+    lines: Iterator[str],
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
+    may_be_empty: Sequence[str] = (),
+) -> Iterator[Row]:
+    """Yield the rows that `read_table` returns, from a table's lines."""
     names = {
         name: (heading_key(name), *(aliases or {}).get(name, ())) for name in (*required, *optional)
     }
-    lines = io.StringIO(_read_text(path), newline="")
     header_line, separator, header = _find_header(path, lines, required, names)
-    width, rows = len(header.headings), []
+    width, found = len(header.headings), False
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
@@ -120,24 +141,50 @@ def read_table(
                 )
             if empty := [name for name in required if not (row[name] or name in may_be_empty)]:
                 raise row.error(f"it has no {empty[0]}. Fill it in, or remove the row.")
-            rows.append(row)
+            found = True
+            yield row
     except csv.Error as error:
         line = header_line + reader.line_num
         raise DataError(f"{path}, line {line}: {error}. Check the quotes up to there.") from error
-    if not rows:
+    if not found:
         raise DataError(f"{path} has a header on line {header_line} but no rows below it.")
-    return rows
 
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
+@contextmanager
+def open_table(path: PathLike, most: int) -> Iterator[BinaryIO]:
+    """Open a table of at most this many bytes. A remote one is copied here first."""
+    if remote.is_remote(path):
+        with tempfile.TemporaryFile() as copy:
+            remote.download(str(path), copy, most)
+            copy.seek(0)
+            yield copy
+        return
+    if not Path(path).is_file():
         raise DataError(f"{path} is not a file. Check the path.")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise DataError(f"{path} is over the limit of {MAX_TABLE_BYTES >> 20} MB for a table.")
+    if Path(path).stat().st_size > most:
+        raise DataError(f"{path} is over the limit of {most >> 20:,} MB for a table.")
+    with open(path, "rb") as file:
+        yield file
+
+
+def read_lines(path: PathLike, file: BinaryIO) -> Iterator[str]:
+    """Yield the lines of an open table."""
     try:
-        return path.read_bytes().decode("utf-8-sig").replace("\0", "")  # Fixed-width padding.
+        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
+        while line := text.readline(_LONGEST_LINE):
+            yield line.replace("\0", "")  # Fixed-width padding.
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+
+
+def path_from(table: PathLike, cell: str) -> str:
+    """Return the file that a table's cell names. A relative path counts from the table's folder."""
+    if remote.is_remote(cell):
+        return cell
+    name = cell.replace("\\", "/")
+    if remote.is_remote(table) and not os.path.isabs(name):
+        return remote.below(str(table), f"../{name}")
+    return os.path.join(os.path.dirname(table), name)
 
 
 def heading_key(heading: str) -> str:
@@ -146,12 +193,16 @@ def heading_key(heading: str) -> str:
 
 
 def _find_header(
-    path: Path, lines: io.StringIO, required: Sequence[str], names: Mapping[str, Sequence[str]]
+    path: PathLike,
+    lines: Iterator[str],
+    required: Sequence[str],
+    names: Mapping[str, Sequence[str]],
 ) -> tuple[int, str, Header]:
     """Read up to the header. Return its line number, its separator and its columns."""
     for number in range(1, _HEADER_WITHIN + 1):
-        line = lines.readline()[: csv.field_size_limit()]
-        for separator in _SEPARATORS:
+        line = next(lines, "")[: csv.field_size_limit()]
+        # A line in which no separator occurs is one heading.
+        for separator in sorted(_SEPARATORS, key=lambda one: one not in line):
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             keys = list(map(heading_key, cells))
             found = {

@@ -4,15 +4,18 @@ import functools
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sceneadapt.data.decoded import Decoded
 from sceneadapt.data.rasters import RasterReader, gdal_settings, open_dataset, place_of
+from sceneadapt.redaction import redacted
+from sceneadapt.storage.remote import for_gdal
 
 _BLOCK = 1024  # As large as the blocks that rasters are stored in.
 
 
 class Imagery:
-    """One raster, or several files as one. Threads may share it.
+    """One raster, or several files as one. Threads may share it, and it pickles.
 
     Attributes:
         name: What messages call it.
@@ -22,10 +25,22 @@ class Imagery:
     """
 
     def __init__(self, name: str, source: str | bytes, files: Sequence[str] = ()) -> None:
+        name, self._source = redacted(name), for_gdal(source) if isinstance(source, str) else source
         with gdal_settings():
             self.reader = RasterReader(raster := open_dataset(source, name), name)
             self.name, self.files, self.place = name, (*files, *raster.files), place_of(raster)
         self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Imagery, (self.name, self._source)
+
+    def step_for(self, shrinkage: float) -> int:
+        """Return the step to read at, for pixels that will be shrunk by this factor anyway.
+
+        Overviews may be stale or aliased, so they serve only where they save a download.
+        """
+        factors = self.reader.raster.overviews(1) if self.reader.is_remote else ()
+        return max((one for one in factors if one <= shrinkage), default=1)
 
     @functools.cached_property
     def _surveyed(self) -> RasterReader:

@@ -12,12 +12,13 @@ from rasterio.dtypes import dtype_rev, typename_fwd
 from rasterio.enums import MaskFlags
 
 from sceneadapt.data.band_files import band_of, join_band_files
-from sceneadapt.data.folders import Walk
+from sceneadapt.data.folders import Walk, is_folder
 from sceneadapt.data.rasters import open_raster, place_of
 from sceneadapt.data.scenes import Scene
 from sceneadapt.data.windows import Imagery
 from sceneadapt.errors import DataError, listed
 from sceneadapt.spec.inputs import PathLike, Rasters
+from sceneadapt.storage.remote import for_gdal, is_remote
 
 MAP_TAG = "TILE_PIXELS"  # Marks a map that sceneadapt made.
 MAX_FILES = 20_000
@@ -50,10 +51,10 @@ def open_imagery(rasters: Rasters, besides: Collection[PathLike] = ()) -> Imager
     names, skipped = [os.fsdecode(one) for one in given], set(map(os.path.realpath, besides))
     files = []
     for name in names:
-        if os.path.isdir(name):
+        if is_folder(name):
             found = [file for scene in Walk().scenes_below(name) for file in scene.files]
             files += [f for f in found if os.path.realpath(f) not in skipped and _is_imagery(f)]
-        elif os.path.isfile(name):
+        elif os.path.isfile(name) or is_remote(name):
             files.append(name)
         else:
             raise DataError(f"{name} is not a file. Give a raster, such as a GeoTIFF, or a folder.")
@@ -102,7 +103,7 @@ def _bands_of(scene: Scene) -> list[_Band]:
                     "Offset": raster.offsets[i],
                 }
                 masked = MaskFlags.per_dataset in raster.mask_flag_enums[i]
-                path = os.path.abspath(path)
+                path = for_gdal(path)
                 bands.append(_Band(path, i + 1, meaning, raster.crs, t, raster.shape, masked))
     return bands
 

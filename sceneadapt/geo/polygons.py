@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyogrio
 import shapely
 from rasterio import features
 
@@ -21,6 +20,8 @@ def write_polygons(
     path: Path, polygons: Sequence[Any], imagery: Imagery, columns: Mapping[str, Sequence[Any]]
 ) -> None:
     """Write polygons in the imagery's pixels as a GeoPackage, or as GeoJSON in degrees."""
+    import pyogrio  # The small install leaves it out.
+
     raster, geojson = imagery.reader.raster, path.suffix == ".geojson"
     matrix = np.reshape(raster.transform, (3, 3))[:2]
     placed = shapely.transform(

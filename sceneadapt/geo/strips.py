@@ -15,8 +15,10 @@ from sceneadapt.data.windows import Imagery
 WINDOW_BYTES = 8 * 2**20
 
 
-def read_row(source: Imagery, rows: slice, spans: Sequence[slice]) -> Iterator[Decoded]:
-    """Yield the window of these rows for each span of columns.
+def read_row(
+    source: Imagery, rows: slice, spans: Sequence[slice], step: int = 1
+) -> Iterator[Decoded]:
+    """Yield the window of these rows for each span of columns, at every `step`th pixel.
 
     A striped file is stored in full-width strips. If a row of windows needs more of them than
     GDAL's cache holds, each window would decode them all again. They are then decoded once, and
@@ -25,14 +27,19 @@ def read_row(source: Imagery, rows: slice, spans: Sequence[slice]) -> Iterator[D
     raster = source.reader.raster
     line_bytes = raster.width * raster.count * source.reader.dtype.itemsize
     striped = raster.block_shapes[0][1] == raster.width
-    if not striped or len(spans) < 3 or line_bytes * (rows.stop - rows.start) < CACHE_BYTES / 2:
-        yield from (source.read(rows, span) for span in spans)
+    if (
+        not striped
+        or step > 1
+        or len(spans) < 3
+        or line_bytes * (rows.stop - rows.start) < CACHE_BYTES / 2
+    ):
+        yield from (source.read(rows, span, step) for span in spans)
         return
-    step = math.ceil(WINDOW_BYTES / line_bytes)
+    lines = math.ceil(WINDOW_BYTES / line_bytes)
     with tempfile.TemporaryFile() as file:
         starts: list[list[int]] = [[] for _ in spans]
-        for top in range(rows.start, rows.stop, step):
-            strip = source.read(slice(top, min(top + step, rows.stop)), slice(0, raster.width))
+        for top in range(rows.start, rows.stop, lines):
+            strip = source.read(slice(top, min(top + lines, rows.stop)), slice(0, raster.width))
             for own, span in zip(starts, spans, strict=True):
                 own.append(file.tell())
                 part = strip.crop(slice(None), span)

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyogrio
 import pyproj
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from sceneadapt.data.folders import suffix_of
 from sceneadapt.data.ground import Place
@@ -70,6 +68,8 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
         )
     if suffix_of(path) in (".csv", ".tsv"):
         return _read_table(Path(path), imagery)
+    import pyogrio  # The small install leaves it out.
+
     try:
         with warnings.catch_warnings(action="ignore"):  # OGR's remarks are of no use to the user.
             layers = [name for name, kind in pyogrio.list_layers(os.path.abspath(path)) if kind]
@@ -85,7 +85,7 @@ def read_shapes(source: PathLike, imagery: Imagery) -> Shapes:
                 return_fids=True,
                 max_features=MAX_SHAPES + 1,
             )
-    except (DataSourceError, DataLayerError, UnicodeError) as error:
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError) as error:
         raise DataError(
             f"{path} cannot be read as polygons or points: {str(error).partition(';')[0]}"
         ) from error

@@ -14,19 +14,21 @@ from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import require_choice, require_no_problems
 from sceneadapt.inference.embedding import embed_scenes
 from sceneadapt.inference.predictor import (
+    PART,
     Predictor,
     answer_scenes,
     checked_chunks,
     chunk_size,
+    fetched_ahead,
     remarking_unknown,
 )
 from sceneadapt.inference.runtime import StoredGraph
-from sceneadapt.parallel import in_parallel
+from sceneadapt.parallel import chunked, in_parallel
 from sceneadapt.policy.chain import Answers, Segments, run_chain, with_novelty
 from sceneadapt.policy.stopping import Policy
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import PathLike, Reading
-from sceneadapt.spec.predictions import Predictions
+from sceneadapt.spec.predictions import Predictions, joined
 from sceneadapt.storage.model_folder import MODEL_IN_RUN, ModelFolder, open_folder
 from sceneadapt.storage.run_folder import History, read_history
 
@@ -47,7 +49,6 @@ class Classifier(Predictor):
     Attributes:
         path: The model folder.
         spec: The model's description: its input, its exits and its classes.
-        classes: The class names, in the order of predicted probabilities.
         provenance: How it was made, with each candidate's `validation_accuracy`.
         policy: Decides which exit answers.
     """
@@ -59,9 +60,14 @@ class Classifier(Predictor):
         card = folder.card
         self.folder, self.device = folder, device
         self.path: Path = folder.path
-        self.spec, self.classes, self.provenance = card.spec, card.spec.classes, card.provenance
+        self.spec, self.provenance = card.spec, card.provenance
         self.policy = policy or Policy(card.spec, card.calibration)
         self._compiled: dict[int, Segments] = {}  # By process: a forked child compiles its own.
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of predicted probabilities."""
+        return self.spec.classes
 
     @property
     def name(self) -> str:
@@ -125,14 +131,36 @@ class Classifier(Predictor):
 
     def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
         model = as_classifier(self, options)
-        parts = model.answer(scenes, Reading.of(options))
+        reading = Reading.of(options)
+        if address := options.get("cluster"):
+            from sceneadapt.inference.cluster import on_cluster
+
+            chunks = checked_chunks(scenes, self.spec.input, reading, PART)
+            work = functools.partial(_answer_elsewhere, reading, os.getcwd())
+            parts = on_cluster(address, model, work, chunks)
+        else:
+            parts = model.answer(scenes, reading)
         return remarking_unknown(parts, model.policy.unknown_percent)
 
     def answer(self, scenes: Iterable[Scene], reading: Reading) -> Iterator[Predictions]:
         """Return the answers for scenes, in order and in at least one chunk."""
-        spec = self.spec
-        chunks = checked_chunks(scenes, spec.input, reading, chunk_size(spec.input))
-        return in_parallel(lambda chunk: answer_scenes(spec, chunk, reading, self.run), chunks)
+        input_spec = self.spec.input
+        chunks = checked_chunks(scenes, input_spec, reading, chunk_size(input_spec))
+        return self.answer_chunks(chunks, reading)
+
+    def answer_chunks(
+        self, chunks: Iterable[Sequence[Scene]], reading: Reading
+    ) -> Iterator[Predictions]:
+        """Return each chunk's answers. Remote files are fetched while earlier chunks are run."""
+        work = functools.partial(answer_scenes, self.spec, reading=reading, run=self.run)
+        return in_parallel(work, fetched_ahead(chunks))
+
+    def identity(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what decides its answers under the options of `stream`."""
+        policy = replace(self.policy, **_policy_changes(options))
+        budgets = policy.thresholds, policy.novelty_limits
+        card = self.folder.card
+        return {"model": [card.checksum, card.files], "budgets": budgets, "device": self.device}
 
     @checked
     def embed(
@@ -176,6 +204,21 @@ class Classifier(Predictor):
 Model = Classifier | PathLike
 
 
+def _answer_elsewhere(
+    reading: Reading, folder: str, classifier: Classifier, scenes: Sequence[Scene]
+) -> Predictions:
+    """Answer on a worker, for scenes whose relative paths count from the driver's `folder`."""
+    paths = [scene.path for scene in scenes]
+    if folder != os.getcwd():
+        scenes = [scene.seen_from(folder) for scene in scenes]
+    chunks = chunked(scenes, chunk_size(classifier.spec.input)) if scenes else [[]]
+    return replace(joined(list(classifier.answer_chunks(chunks, reading))), paths=paths)
+
+
+def _policy_changes(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in _POLICY_OPTIONS if options.get(name) is not None}
+
+
 @checked
 def load(
     model: PathLike,
@@ -188,7 +231,7 @@ def load(
     """Load a run folder or a model folder. On a CPU this does not import TensorFlow.
 
     Args:
-        model: The folder.
+        model: The folder, or its URL.
         max_accuracy_drop: The points of accuracy that early exits may be expected to cost. None
             keeps the budget that it was trained with.
         early_exit: False gives every image the fullest look.
@@ -208,9 +251,10 @@ def as_classifier(model: Model, options: Mapping[str, Any], lazily: bool = False
     An option of None keeps a classifier's own. Nothing is loaded again unless the device changes.
     """
     given = model if isinstance(model, Classifier) else Classifier(open_folder(model))
-    changes = {name: options[name] for name in _POLICY_OPTIONS if options.get(name) is not None}
     other = Classifier(
-        given.folder, replace(given.policy, **changes), options.get("device") or given.device
+        given.folder,
+        replace(given.policy, **_policy_changes(options)),
+        options.get("device") or given.device,
     )
     if other.device == given.device:
         other._compiled = given._compiled

@@ -1,10 +1,14 @@
 """A model that TF Serving runs, over REST: `connect` and `Client`."""
 
 import base64
+import copy
 import functools
+import json
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +24,7 @@ from sceneadapt.inference.predictor import (
     answer_scenes,
     checked_chunks,
     collect,
+    fetched_ahead,
     remarking_unknown,
 )
 from sceneadapt.inference.signatures import (
@@ -30,13 +35,14 @@ from sceneadapt.inference.signatures import (
     read_answers,
     with_source_bands,
 )
-from sceneadapt.parallel import core_count, in_parallel
+from sceneadapt.parallel import in_parallel
 from sceneadapt.policy.chain import Answers
 from sceneadapt.spec.arguments import checked
 from sceneadapt.spec.inputs import Reading
 from sceneadapt.spec.model import PIXELS, Spec
 from sceneadapt.spec.predictions import Predictions, joined
 from sceneadapt.spec.recipe import DEFAULT_MAX_UNKNOWN
+from sceneadapt.storage.network import BUSY_STATUSES, Busy, connections, retried, waiters
 
 _ADDRESS = re.compile(
     r"(https?://[^/\s@]+(?:/[^\s?#]*)?/v1/models/[^/:\s]+(?:/(?:versions|labels)/[^/:\s]+)?)"
@@ -51,7 +57,7 @@ def connect(address: str, *, timeout: float = 60) -> "Client":
 
     Args:
         address: Of an exported model. It may end in `/versions/N`.
-        timeout: The seconds to wait for a connection, and then for each answer.
+        timeout: The seconds that each request may take, with its retries.
 
     Example:
         >>> client = sceneadapt.connect("http://localhost:8501/v1/models/scenes")
@@ -72,6 +78,7 @@ class Client(Predictor):
         if not 0 < timeout <= 86_400:
             raise SettingError(f"--timeout is {timeout}. Give seconds, from above 0 to a day.")
         self.address, self._timeout = found[1], timeout
+        self._stopped: Future[None] | None = None  # Ends the waits of one job's threads.
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -98,10 +105,23 @@ class Client(Predictor):
                 "A served model's budget is fixed. Give --max-accuracy-drop, --no-early-exit or "
                 "--max-unknown to `sceneadapt export` instead."
             )
+        if options["cluster"]:
+            raise SettingError("--cluster runs a model folder. A server has its own machines.")
         spec, reading = self._spec(), Reading.of(options)
-        chunks = checked_chunks(scenes, spec.input, reading, SERVER_BATCH)
-        parts = in_parallel(lambda chunk: self._answer_chunk(spec, chunk, reading), chunks)
+        chunks = fetched_ahead(checked_chunks(scenes, spec.input, reading, SERVER_BATCH))
+        job = copy.copy(self)
+        stopped = job._stopped = Future[None]()
+        work = functools.partial(job._answer_chunk, spec, reading=reading)
+        parts = in_parallel(work, chunks, lambda: stopped.set_result(None))
         return remarking_unknown(parts, DEFAULT_MAX_UNKNOWN)
+
+    def identity(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the served model's description, and its answer for noise, which tells versions
+        apart."""
+        spec = self._spec()
+        noise = np.random.default_rng(0).integers(1, 255, (1, *spec.input.shape))
+        answers = self._run(spec, PIXELS, with_source_bands(noise, spec.input).tolist())
+        return {"model": [spec.model_dump_json(), answers.probabilities.round(3).tolist()]}
 
     def _answer_chunk(self, spec: Spec, scenes: Sequence[Scene], reading: Reading) -> Predictions:
         sendable = scenes if reading == AS_TRAINED and spec.input.takes_pictures else ()
@@ -132,40 +152,49 @@ class Client(Predictor):
 
     def _ask(self, name: str, values: list[Any]) -> Any:
         """Return the outputs, in columns, of the signature whose input has this name."""
+        body = json.dumps({"signature_name": SIGNATURES[name], "inputs": {name: values}})
+        deadline = time.monotonic() + self._timeout
+        # A socket's own time-out starts again with each byte, so another thread does the waiting.
+        asking = waiters().submit(retried, lambda: self._post(body, deadline), deadline)
+        wait(filter(None, (asking, self._stopped)), self._timeout, FIRST_COMPLETED)
+        try:
+            return asking.result(0)
+        except TimeoutError:
+            raise ServerError(
+                f"{self.address} did not answer in {self._timeout:g} s. If it is busy, raise "
+                "--timeout."
+            ) from None
+        except Busy as error:
+            raise ServerError(f"{self.address} {error}") from None
+
+    def _post(self, body: str, deadline: float) -> Any:
+        """Ask once. A prediction changes nothing on the server, so it is safe to ask again."""
         import urllib3  # Local predictions need no HTTP modules.
 
-        body = {"signature_name": SIGNATURES[name], "inputs": {name: values}}
         try:
-            response = _pool(self.address, os.getpid()).request(
-                "POST", f"{self.address}:predict", json=body, timeout=self._timeout, retries=False
+            response = connections(self.address).request(
+                "POST",
+                f"{self.address}:predict",
+                body=body,
+                headers={"Content-Type": "application/json"},
+                timeout=max(deadline - time.monotonic(), 0.01),
+                retries=False,
             )
         except urllib3.exceptions.ReadTimeoutError as error:
-            raise ServerError(
-                f"{self.address} was silent for {self._timeout:g} s. Raise --timeout if it is busy."
-            ) from error
+            raise TimeoutError from error
         except urllib3.exceptions.HTTPError as error:
-            raise ServerError(
-                f"{self.address} gave no answer ({error.__cause__ or error}). Check that this is "
-                "TF Serving's REST port."
+            raise Busy(
+                f"gave no answer ({error.__cause__ or error}). Check that this is TF Serving's "
+                "REST port."
             ) from error
-        if response.status != 200:
-            said = response.reason
-            with suppress(ValueError, LookupError, TypeError):
-                said = response.json()["error"]
-            raise ServerError(f"{self.address} answered {response.status}: {said}")
-        return response.json()["outputs"]
-
-
-@functools.lru_cache(16)
-def _pool(address: str, process: int) -> Any:
-    """Return a process's connections to a server, through the environment's proxy if it has one."""
-    from urllib.request import getproxies, proxy_bypass
-
-    import urllib3
-
-    url = urllib3.util.parse_url(address)
-    proxy = not proxy_bypass(url.netloc or "") and getproxies().get(url.scheme or "")
-    return urllib3.ProxyManager(proxy) if proxy else urllib3.PoolManager(maxsize=core_count())
+        if response.status == 200:
+            return response.json()["outputs"]
+        said = response.reason
+        with suppress(ValueError, LookupError, TypeError):
+            said = response.json()["error"]
+        if response.status in BUSY_STATUSES:
+            raise Busy(f"answered {response.status}: {said}")
+        raise ServerError(f"{self.address} answered {response.status}: {said}")
 
 
 def _sendable(scene: Scene) -> bytes:

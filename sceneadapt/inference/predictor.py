@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from sceneadapt import progress as bars
+from sceneadapt.data.decoding import fetching
 from sceneadapt.data.inputs import Images, list_images
 from sceneadapt.data.mismatch import require_like_training, sample_of
 from sceneadapt.data.reader import Batch, read_batch
 from sceneadapt.data.scenes import Scene
 from sceneadapt.errors import require_no_problems, warn
-from sceneadapt.parallel import shares
+from sceneadapt.parallel import chunked, shares
 from sceneadapt.policy.chain import Answers
 from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import InputSpec, Reading
@@ -23,15 +24,27 @@ from sceneadapt.spec.predictions import EMPTY, OK, UNKNOWN, UNREADABLE, Predicti
 from sceneadapt.task import task_of
 
 _CHUNK_BYTES = 32 * 2**20
-_LAZY_CHUNK = 64  # Images that are taken from a generator at a time.
+MOST_LISTED = 20_000  # A larger job is listed as it goes, and its bar has no end.
+PART = 1024  # The images that a job keeps together, or gives a worker at a time.
+_LAZY_CHUNK = 64  # Those that are first taken from a generator, whose user may be waiting.
+_REMOTE_CHUNK = 128  # Several chunks of whole files wait in memory.
 
 
 class Predictor(abc.ABC):
     """Anything that labels images."""
 
+    @property
+    @abc.abstractmethod
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of predicted probabilities."""
+
     @abc.abstractmethod
     def _answer(self, scenes: Iterable[Scene], options: Mapping[str, Any]) -> Iterator[Predictions]:
         """Yield the answers in order, in at least one chunk, given the options of `stream`."""
+
+    @abc.abstractmethod
+    def identity(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what decides its answers under the options of `stream`, as JSON values."""
 
     @checked
     def stream(
@@ -45,6 +58,7 @@ class Predictor(abc.ABC):
         value_range: tuple[float, float] | None = None,
         nodata: float | str | None = None,
         any_scale: bool = False,
+        cluster: str | None = None,
         progress: bool = False,
     ) -> Iterator[Predictions]:
         """Return the answers a chunk at a time, in order and in constant memory.
@@ -52,8 +66,9 @@ class Predictor(abc.ABC):
         An image that cannot be used is in its chunk's `failures`, and raises nothing.
 
         Args:
-            images: A file, a folder, an RGB array `[height, width, bands]`, a batch of those, a
-                PIL image, an encoded image, or any iterable of these.
+            images: A file, a folder, a pattern, a table of paths or a URL; an RGB array
+                `[height, width, bands]`, a batch of those, a PIL image or an encoded image; or any
+                iterable of these.
             max_accuracy_drop: The points of accuracy that early exits may be expected to cost.
             early_exit: False gives every image the fullest look.
             max_unknown: The percentage of familiar images that may be called unknown. With 0,
@@ -62,13 +77,15 @@ class Predictor(abc.ABC):
             value_range: The stored values that match the ends of the model's own range.
             nodata: The value of missing pixels, or `"none"`. By default a flat margin is missing.
             any_scale: Accept georeferenced images whose ground scale is far from the model's.
+            cluster: The address of a Dask scheduler to run on, or `local` to start one.
             progress: Show a bar on standard error.
 
         Example:
             >>> for part in classifier.stream("new_images/"):
             ...     print(part.paths, part.labels)
         """
-        parts = self._answer(scenes := list_images(images), passed_on(locals(), self.stream))
+        scenes = list_images(images, MOST_LISTED)
+        parts = self._answer(scenes, passed_on(locals(), self.stream))
         total = len(scenes) if isinstance(scenes, Sized) else None
         return bars.counted("Predicting", total, parts) if progress else parts
 
@@ -85,6 +102,7 @@ class Predictor(abc.ABC):
         value_range: tuple[float, float] | None = None,
         nodata: float | str | None = None,
         any_scale: bool = False,
+        cluster: str | None = None,
         progress: bool = False,
     ) -> Predictions:
         """Return the answers for some images. `stream` describes the other options.
@@ -145,7 +163,9 @@ def checked_chunks(
         chunk = _take(rest, min(most, _LAZY_CHUNK))
         require_like_training(sample_of(chunk, input_spec), input_spec, reading)
         yield chunk
-        while chunk := _take(rest, min(most, _LAZY_CHUNK)):
+        while chunk and (
+            chunk := _take(rest, most if chunk[-1].content is None else min(most, _LAZY_CHUNK))
+        ):
             yield chunk
 
     return lazily(iter(scenes))
@@ -155,9 +175,21 @@ def _take(scenes: Iterator[Scene], most: int) -> list[Scene]:
     chunk, held = [], 0
     for scene in itertools.islice(scenes, most):
         chunk.append(scene)
-        if (held := held + np.asarray(scene.content).nbytes) > _CHUNK_BYTES:
+        if (
+            scene.content is not None
+            and (held := held + np.asarray(scene.content).nbytes) > _CHUNK_BYTES
+        ):
             break
     return chunk
+
+
+def fetched_ahead(chunks: Iterable[Sequence[Scene]]) -> Iterator[Sequence[Scene]]:
+    """Yield chunks whose remote files are on their way."""
+    for chunk in chunks:
+        if any(scene.url for scene in chunk):
+            yield from map(fetching, chunked(chunk, _REMOTE_CHUNK))
+        else:
+            yield chunk
 
 
 def answer_scenes(

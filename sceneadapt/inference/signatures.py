@@ -14,7 +14,7 @@ IMAGE_BYTES, ANYTHING = "image_bytes", "anything"
 # By the name of its one input.
 SIGNATURES = {IMAGE_BYTES: "serving_default", PIXELS: "serving_pixels", ANYTHING: "serving_spec"}
 UNREADABLE = "unreadable"  # The `exit` of an image that could not be decoded.
-SERVER_BATCH = 32  # The most images in one request to a server that batches.
+SERVER_BATCH = 32  # The images that a server runs together, and that the client sends at once.
 
 
 def takes_encoded(input_spec: InputSpec) -> bool:

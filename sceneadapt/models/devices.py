@@ -1,5 +1,7 @@
 """Running parts of a network on the device that the user asked for."""
 
+import math
+import threading
 from collections.abc import Iterable, Mapping
 
 import keras
@@ -12,6 +14,9 @@ from sceneadapt.models.onnx_graph import to_onnx
 from sceneadapt.policy.chain import Runner
 from sceneadapt.spec.model import PIXELS
 
+_LARGEST_BATCH, _BATCH_VALUES = 64, 2**24
+_DEVICE = threading.Lock()
+
 
 def require_device(device: str) -> None:
     """Refuse a GPU that Keras cannot see."""
@@ -23,12 +28,30 @@ def require_device(device: str) -> None:
 
 
 def keras_runner(model: keras.Model, device: str) -> Runner:
-    """Return a function that runs a model with named inputs and outputs through Keras."""
-    model.jit_compile = False  # XLA would compile again for every number of images left.
+    """Return a function that runs a model with named inputs and outputs through Keras.
+
+    Batches have one size, and a short one is padded: cuDNN tunes itself anew for each size that it
+    meets. Threads take turns, so the device's memory holds only one batch.
+    """
+    model.jit_compile = False
+    values = max(math.prod(one.shape[1:]) for one in model.input.values())
+    batch = max(1, min(_LARGEST_BATCH, _BATCH_VALUES // values))
+
+    def run_batch(arrays: Mapping[str, np.ndarray], start: int) -> Mapping[str, np.ndarray]:
+        padded = {
+            name: np.zeros((batch, *arrays[name].shape[1:]), arrays[name].dtype)
+            for name in model.input
+        }
+        for name, array in padded.items():
+            own = arrays[name][start : start + batch]
+            array[: len(own)] = own
+        with _DEVICE, keras.device(f"{device}:0"):
+            return model.predict_on_batch(padded)
 
     def run(arrays: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
-        with keras.device(f"{device}:0"):
-            return model.predict_on_batch({n: arrays[n].astype("float32") for n in model.input})
+        count = len(arrays[next(iter(model.input))])
+        parts = [run_batch(arrays, start) for start in range(0, max(count, 1), batch)]
+        return {name: np.concatenate([part[name] for part in parts])[:count] for name in parts[0]}
 
     return run
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,7 +116,7 @@ def write_sheet(
 def _place(scene: Scene) -> list[str] | list[float]:
     """Return the cells by which a table names a scene, wherever the table is saved."""
     if not (window := scene.window):
-        return [os.path.abspath(scene.path)]
+        return [scene.absolute_path]
     assert window.imagery.place
     return window.imagery.place.degrees(
         window.row + window.height / 2, window.column + window.width / 2

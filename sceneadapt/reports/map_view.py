@@ -8,11 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from sceneadapt.data.rasters import open_raster
-from sceneadapt.data.windows import Imagery
-from sceneadapt.geo.grid import Grid
 from sceneadapt.geo.map_bands import Layer, MapBands
+from sceneadapt.geo.mapping import Mapper
 from sceneadapt.reports.pictures import natural
-from sceneadapt.spec.inputs import Reading
 
 # Sides that keep a page under 10 MB even if the imagery and the map are both noise.
 _MOST_PIXELS, _MOST_CELLS = 2200, 1024
@@ -44,11 +42,10 @@ class MapView:
     in_metres: bool
 
 
-def view_map(
-    scene_map: Path, imagery: Imagery, grid: Grid, bands: MapBands, reading: Reading
-) -> MapView:
+def view_map(scene_map: Path, mapper: Mapper, bands: MapBands) -> MapView:
     """Read a finished map and its imagery."""
-    (down, across), source = grid, imagery.reader.raster
+    imagery, (down, across) = mapper.imagery, mapper.grid
+    source = imagery.reader.raster
     with open_raster(scene_map) as raster:
         thinning = math.ceil(max(raster.shape) / _MOST_CELLS * max(1, raster.count / 3) ** 0.5)
         shape = tuple(math.ceil(side / thinning) for side in raster.shape)
@@ -57,7 +54,8 @@ def view_map(
     fullest = np.argsort(np.negative(counts), kind="stable")[: max(1, np.count_nonzero(counts))]
     width, height = (axis.pixels.stop - axis.first for axis in (across, down))
     most = min(_MOST_PIXELS, math.sqrt(_MOST_VALUES / source.count))
-    decoded = imagery.read(down.pixels, across.pixels, math.ceil(max(width, height) / most))
+    step = max(math.ceil(max(width, height) / most), mapper.step(bands.spec.input))
+    decoded = imagery.read(down.pixels, across.pixels, step)
     size = imagery.place and imagery.place.pixel_size(
         down.first + height / 2, across.first + width / 2
     )
@@ -66,7 +64,7 @@ def view_map(
         to_ground = np.reshape(source.transform, (3, 3))[:2, :2] * [[1], [-1]]
         to_ground = to_ground / np.linalg.norm(to_ground, axis=0) * (size[1], size[0])
     return MapView(
-        natural(decoded, reading.bands),
+        natural(decoded, mapper.reading.bands),
         [layers[i] for i in fullest],
         len(layers) > 1,
         thinning,

@@ -11,6 +11,7 @@ from sceneadapt.data.scenes import NO_LABEL, Scene
 from sceneadapt.evaluation.budgets import Tradeoff
 from sceneadapt.parallel import in_parallel
 from sceneadapt.policy.stopping import Policy
+from sceneadapt.redaction import redacted
 from sceneadapt.reports import charts
 from sceneadapt.reports.overlays import overlay
 from sceneadapt.reports.pages import render
@@ -83,6 +84,7 @@ def write_report(
     page = render(
         "report.html",
         subject=subject,
+        data=list(map(redacted, subject.data)),
         spec=spec,
         task=task,
         scores=evaluation,

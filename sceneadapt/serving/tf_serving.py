@@ -38,10 +38,14 @@ model_config_list {{
 }}
 """
 _BATCHING_CONFIG = f"""\
-# For --enable_batching --batching_parameters_file. A larger request is refused.
-max_batch_size {{ value: {SERVER_BATCH} }}
+# For --enable_batching --batching_parameters_file.
+enable_large_batch_splitting {{ value: true }}
+# The images that run together. Tune this one.
+max_execution_batch_size {{ value: {SERVER_BATCH} }}
+# The most images in one request. It must be no less than the above.
+max_batch_size {{ value: 1024 }}
 batch_timeout_micros {{ value: 2000 }}
-max_enqueued_batches {{ value: 64 }}
+max_enqueued_batches {{ value: 1024 }}
 # Padding would give smaller images a black border, and so a wrong answer.
 pad_variable_length_inputs: false
 """

@@ -13,7 +13,9 @@ WARM_UP = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_warm_up(saved_model: Path, requests: Mapping[str, np.ndarray], exits: np.ndarray) -> None:
-    """Write, for each signature, a request of one image for each exit and a request of them all.
+    """Write, for each signature, a request of one image for each exit.
+
+    Warm-up goes through the batcher, so a larger one could keep a tuned server from loading.
 
     Args:
         saved_model: Its folder.
@@ -24,7 +26,7 @@ def write_warm_up(saved_model: Path, requests: Mapping[str, np.ndarray], exits: 
     _, firsts = np.unique(exits, return_index=True)
     with tf.io.TFRecordWriter(str(saved_model / WARM_UP)) as file:
         for name, images in requests.items():
-            for batch in (*images[firsts, None], images):
+            for batch in images[firsts, None]:
                 log = PredictionLog()
                 log.predict_log.request.model_spec.signature_name = SIGNATURES[name]
                 log.predict_log.request.inputs[name].CopyFrom(tf.make_tensor_proto(batch))

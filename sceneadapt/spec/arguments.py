@@ -37,7 +37,13 @@ def checked(function: Function) -> Function:
                 and parameter.kind != parameter.VAR_KEYWORD
             ):
                 bound.arguments[name] = _validated(name, value, parameter.annotation)
-        return function(*bound.args, **bound.kwargs)
+        try:
+            return function(*bound.args, **bound.kwargs)
+        except ModuleNotFoundError as error:
+            raise SettingError(
+                f"This needs {error.name}, which the small install leaves out. In sceneadapt's "
+                "folder, run: pip install ."
+            ) from error
 
     return cast(Function, call)
 

@@ -20,6 +20,12 @@ OK, UNKNOWN, EMPTY, UNREADABLE = range(len(STATUSES))
 _ARRAYS = ("probabilities", "exit_indices", "status_indices", "novelties")
 
 
+def require_top(top: object) -> None:
+    """Refuse a number of likeliest classes that is none."""
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise SettingError(f"--top is {top}. Give 1 or more.")
+
+
 class Prediction(NamedTuple):
     """One image's answer. The confidence and the novelty are None if it was not run."""
 
@@ -79,8 +85,7 @@ class Predictions:
             >>> found.top(2)[0]
             [('river', 0.91), ('forest', 0.06)]
         """
-        if not isinstance(k, int | np.integer) or k < 1:
-            raise SettingError(f"--top is {k}. Give 1 or more.")
+        require_top(k)
         ranked = np.argsort(-self.probabilities, axis=1, kind="stable")[:, :k]
         values = np.take_along_axis(self.probabilities, ranked, 1).astype(float).round(6).tolist()
         return [
@@ -88,10 +93,18 @@ class Predictions:
             for indices, own, exit in zip(ranked.tolist(), values, self.exit_indices, strict=True)
         ]
 
+    @classmethod
+    def column_types(cls, top: int, classes: int) -> dict[str, str]:
+        """Return `COLUMNS`, then two for each further one of the `top` likeliest classes, each
+        with its Arrow type."""
+        require_top(top)
+        ranks = range(2, min(top, classes) + 1)
+        names = *cls.COLUMNS, *(f"{name}_{n}" for n in ranks for name in ("nearest", "confidence"))
+        return {n: "double" if n.startswith(("confidence", "novelty")) else "string" for n in names}
+
     def columns(self, top: int = 1) -> tuple[str, ...]:
-        """Return `COLUMNS`, then two for each further one of the `top` likeliest classes."""
-        ranks = range(2, min(top, len(self.classes)) + 1)
-        return *self.COLUMNS, *(f"{name}_{n}" for n in ranks for name in ("nearest", "confidence"))
+        """Return the names of `column_types`."""
+        return tuple(self.column_types(top, len(self.classes)))
 
     def rows(self, top: int = 1) -> Iterator[tuple[object, ...]]:
         """Yield the values of `columns` for each image."""

@@ -11,6 +11,7 @@ import yaml
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from sceneadapt.errors import SettingError
+from sceneadapt.redaction import redacted
 from sceneadapt.spec.inputs import Frozen, Nodata, PathLike
 
 DEFAULT_ACCURACY_DROP = 0.5
@@ -94,7 +95,8 @@ class Recipe(Frozen):
     @field_validator(*_PATHS, mode="before")
     @classmethod
     def _absolute(cls, value: object) -> object:
-        return os.path.abspath(value) if value and isinstance(value, str | Path) else value
+        is_local = value and isinstance(value, str | Path) and "://" not in str(value)
+        return os.path.abspath(str(value)) if is_local else value
 
     def filled(self, **defaults: Any) -> "Recipe":
         """Return this recipe with `defaults` wherever it says None."""
@@ -103,7 +105,8 @@ class Recipe(Frozen):
 
     def to_yaml(self) -> str:
         """Return a recipe file that gives this recipe again."""
-        return yaml.safe_dump(self.model_dump(mode="json", exclude_none=True), sort_keys=False)
+        settings = self.model_dump(mode="json", exclude_none=True)
+        return redacted(yaml.safe_dump(settings, sort_keys=False))
 
 
 class _Loader(yaml.BaseLoader):
@@ -150,7 +153,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise SettingError(f"{path} must hold lines of `key: value`, such as `epochs: 10`.")
     for part in (one for one in (settings, settings.get("router")) if isinstance(one, dict)):
         for key in _PATHS:
-            if isinstance(part.get(key), str):
+            if isinstance(part.get(key), str) and "://" not in part[key]:
                 part[key] = str(path.parent / Path(part[key].replace("\\", "/")).expanduser())
     return settings
 

@@ -1,6 +1,8 @@
 """The model folder: what is in it, and reading it back with every damage named."""
 
+import hashlib
 import json
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,18 +13,21 @@ import numpy as np
 from pydantic import ValidationError
 from safetensors.numpy import load_file, save
 
-from sceneadapt.errors import ModelError
+from sceneadapt.errors import ModelError, RemoteError
 from sceneadapt.policy.calibration import Calibration
 from sceneadapt.policy.novelty import Detector, from_arrays
 from sceneadapt.spec.inputs import Frozen, PathLike
 from sceneadapt.spec.model import Spec
+from sceneadapt.storage import remote
 from sceneadapt.storage.migrations import FORMAT_VERSION, migrate_card, migrate_split_record
+from sceneadapt.storage.outputs import staged
 
 MODEL_IN_RUN = "model"
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
 NOVELTY = "novelty.safetensors"
 SPLIT_RECORD = "seen.safetensors"
+_MOST_BYTES = 2**31  # Of one file.
 
 
 class Card(Frozen):
@@ -80,8 +85,8 @@ class ModelFolder:
 
 
 def open_folder(model: PathLike) -> ModelFolder:
-    """Open a model folder, or the one inside a run."""
-    given = Path(model)
+    """Open a model folder, or the one inside a run. One at a URL is copied here first."""
+    given = _local_copy(str(model)) if remote.is_remote(model) else Path(model)
     path = given if (given / CARD).is_file() else given / MODEL_IN_RUN
     if not (path / CARD).is_file():
         what = f"holds no {CARD}" if given.exists() else "does not exist"
@@ -107,6 +112,38 @@ def open_folder(model: PathLike) -> ModelFolder:
         raise damaged_model(path, f"{CARD} is not a model's description") from error
 
 
+def _local_copy(url: str) -> Path:
+    """Return a folder in the cache. Only the card is fetched again, and it names the folder."""
+    for folder in (remote.below(url, MODEL_IN_RUN), url):
+        try:
+            text = remote.fetch(remote.below(folder, CARD), _MOST_BYTES)
+            files = dict(json.loads(text)["files"])
+            break
+        except (RemoteError, ValueError, KeyError, TypeError) as error:
+            if folder == url:
+                raise ModelError(
+                    f"There is no model at {url}: {error} A model that TF Serving runs has an "
+                    "address such as http://localhost:8501/v1/models/scenes."
+                ) from None
+    name = remote.without_query(url).rstrip("/").removesuffix(f"/{MODEL_IN_RUN}").rpartition("/")[2]
+    copy = remote.cache_folder("models", hashlib.sha256(text).hexdigest()[:32], _plain(name))
+    if not (copy / CARD).is_file():
+        with staged(copy) as draft:
+            draft.mkdir()
+            for name, expected in files.items():
+                with (draft / _plain(name)).open("wb") as file:
+                    remote.download(remote.below(folder, name), file, _MOST_BYTES)
+                if checksum(draft / _plain(name)) != expected:
+                    raise damaged_model(url, f"{name} is changed")
+            (draft / CARD).write_bytes(text)
+    return copy
+
+
+def _plain(name: str) -> str:
+    """Return a name that cannot lead out of its folder."""
+    return re.sub(r"^\.|[^\w.-]", "_", name.rpartition("@")[2])
+
+
 def finish_folder(path: Path, card: Card, seen: Mapping[str, np.ndarray]) -> None:
     """Complete a folder that holds the weights and graphs."""
     # `save_file` would make files that only this user can read, and hide why a write failed.
@@ -130,6 +167,6 @@ def checksum(path: Path) -> int:
     return value
 
 
-def damaged_model(path: Path, detail: str) -> ModelError:
+def damaged_model(path: PathLike, detail: str) -> ModelError:
     """Return the error for a model folder that is not as training wrote it."""
     return ModelError(f"The model in {path} is damaged: {detail}. Copy the whole folder again.")

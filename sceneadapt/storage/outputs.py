@@ -1,20 +1,23 @@
 """Writing results so that a failure leaves nothing half written and nothing lost."""
 
 import csv
+import itertools
 import os
+import re
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from sceneadapt.errors import NoRoomError, OutputError
+from sceneadapt.errors import NoRoomError, OutputError, require_extra
 from sceneadapt.frameworks import NO_ROOM
 from sceneadapt.spec.inputs import PathLike
 
 _PARTIAL, _LOCK = ".partial-", ".sceneadapt-lock"
+_ROW_GROUP = 50_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -44,6 +47,8 @@ def require_empty(folder: Path) -> None:
 
 def require_writable(folder: Path) -> None:
     """Refuse a folder that cannot be made or written to."""
+    if re.match(r"\w\w+:/|/vsi", folder.as_posix()):
+        raise OutputError("Only `predict`, `map` and `train` write to a URL. Give a local path.")
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise OutputError(f"Cannot write in {existing}: it is not a writable folder.")
@@ -114,6 +119,25 @@ def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         write_rows(file, rows)
+
+
+def write_parquet(path: Path, columns: Mapping[str, str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a Parquet file whole or not at all. `columns` gives each one's Arrow type by name."""
+    arrow, parquet = (require_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    schema = arrow.schema(columns.items())
+    with (
+        staged(path) as draft,
+        draft.open("wb") as file,
+        parquet.ParquetWriter(file, schema) as out,
+    ):
+        rows = iter(rows)
+        while group := list(itertools.islice(rows, _ROW_GROUP)):
+            cells = [[_encodable(cell) for cell in column] for column in zip(*group, strict=True)]
+            out.write_table(arrow.table(cells, schema=schema))
+
+
+def _encodable(cell: object) -> object:
+    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
 
 
 def _inert(cell: object) -> object:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sceneadapt import progress
+from sceneadapt import __version__, progress
 from sceneadapt.errors import ModelError, NoRoomError, OutputError, warn
 from sceneadapt.frameworks import NO_ROOM
 from sceneadapt.spec.recipe import Recipe
@@ -20,6 +20,7 @@ from sceneadapt.storage.identity import Identity
 from sceneadapt.storage.migrations import has_outdated_checkpoints, migrate_identity
 from sceneadapt.storage.model_folder import CARD, MODEL_IN_RUN
 from sceneadapt.storage.outputs import flush_to_disk, require_writable, write_csv
+from sceneadapt.storage.parts import Parts
 
 RECIPE, SPLIT, HISTORY, REPORT = "recipe.yaml", "split.csv", "history.csv", "report.html"
 SPLIT_TILES = "split.gpkg"  # In place of SPLIT, for labels on the ground.
@@ -163,6 +164,10 @@ class RunFolder:
     def checkpoint(self, name: str) -> Path:
         """Return the file that holds the state of one training loop."""
         return self.checkpoints / f"{name}.safetensors"
+
+    def frozen_pass(self, name: str) -> Parts:
+        """Return the finished parts of one network's pass over the images."""
+        return Parts(self.checkpoints / f"features of {name} by {__version__}".replace(".", "-"))
 
     def write_records(self, recipe: Recipe, history: History) -> None:
         """Add to the draft the settings that repeat the run, and its learning curves."""

@@ -61,14 +61,18 @@ class Cache:
         for file in self._files if hasattr(mmap, "MADV_DONTNEED") else ():
             file.madvise(mmap.MADV_DONTNEED)
 
+    def narrowed(self, index: int, known: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Return the tensors that this cache keeps of one view, in its own types."""
+        return {
+            name: _as_type(known[name], array.dtype)
+            for name, array in self.arrays.items()
+            if index < len(array)
+        }
+
     def store(self, index: int, rows: list[int], known: Mapping[str, np.ndarray]) -> None:
         """Keep this cache's tensors from what `sweep` yielded."""
-        for name, array in self.arrays.items():
-            if index < len(array):
-                half = array.dtype == np.float16
-                array[index, rows] = (
-                    known[name].clip(-_HALF_MAX, _HALF_MAX) if half else known[name]
-                )
+        for name, values in self.narrowed(index, known).items():
+            self.arrays[name][index, rows] = values
         self._release()
 
     def chunks(self, name: str) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
@@ -86,10 +90,16 @@ class Cache:
             return {name: array[draws % len(array), images[rows]] for name, array in arrays.items()}
 
         return Source(
-            {name: array.shape[2:] for name, array in arrays.items()},
+            {name: (array.shape[2:], array.dtype.name) for name, array in arrays.items()},
             read,
             [name for name, array in arrays.items() if array.ndim == 5 and len(array) < len(ORDER)],
         )
+
+
+def _as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if dtype == np.float16 != values.dtype:
+        values = values.clip(-_HALF_MAX, _HALF_MAX)
+    return np.ascontiguousarray(values, dtype)
 
 
 def _mapped_file(folder: Path, size: int) -> mmap.mmap:

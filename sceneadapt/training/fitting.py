@@ -95,9 +95,7 @@ class _Fitter:
             earlier = earlier | get_weights(self.frozen.model.layers)
             self.tuned = start_network(plan.tuned, recipe, published, earlier)
         self.cuts = {name: self._cut(name) for name in plan.frozen.exit_names} if plan.tuned else {}
-        self.features = extract_features(
-            self.frozen, self.cuts, data, recipe, distribution, run.checkpoints
-        )
+        self.features = extract_features(self.frozen, self.cuts, data, recipe, distribution, run)
         if plan.tuned:
             self.tuner = FineTuner(
                 self.tuned, self.cuts, self.features, data, recipe, distribution, run

@@ -1,16 +1,20 @@
 """The one pass of the images through the frozen network, on the fast runtime."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
+from safetensors.numpy import load, save
 
 from sceneadapt import progress
+from sceneadapt.data.decoding import fetching
 from sceneadapt.data.preparation import Prepared
 from sceneadapt.data.reader import read_image
 from sceneadapt.data.scenes import Scene
 from sceneadapt.inference.predictor import chunk_size
+from sceneadapt.inference.runtime import Arrays
 from sceneadapt.models.assembly import Network
 from sceneadapt.models.devices import part_runner
 from sceneadapt.parallel import in_parallel, shares
@@ -19,6 +23,8 @@ from sceneadapt.policy.novelty import BANDS, MOMENTS, VECTORS
 from sceneadapt.spec.inputs import InputSpec
 from sceneadapt.spec.model import PIXELS
 from sceneadapt.spec.recipe import Recipe
+from sceneadapt.storage.parts import Parts
+from sceneadapt.storage.run_folder import RunFolder
 from sceneadapt.task import task_of
 from sceneadapt.training.augmentation import ORDER, view
 from sceneadapt.training.cache import Cache, CachedTensor
@@ -32,24 +38,47 @@ def sweep(
     scenes: Sequence[Scene],
     input_spec: InputSpec,
     *views: Sequence[Runner],
-) -> Iterator[tuple[int, list[int], dict[str, np.ndarray]]]:
-    """Yield a view's index, some rows, and the pixels and the outputs of that view's runners."""
+    parts: Parts | None = None,
+    kept: Callable[[int, Arrays], Arrays] = lambda _, known: known,
+) -> Iterator[tuple[int, list[int], Arrays]]:
+    """Yield a view's index, some rows, and the pixels and the outputs of that view's runners.
 
-    def work(rows: list[int]) -> list[tuple[int, list[int], dict[str, np.ndarray]]]:
-        images = np.stack([read_image(scenes[row], input_spec) for row in rows])
-        results = []
+    Args:
+        description: For the bar. With the rows, it names each of `parts`.
+        scenes: The images.
+        input_spec: How to read them.
+        views: The runners of each view.
+        parts: Keeps what is finished, for a run that is killed.
+        kept: Given a view's index and its tensors, returns those that are wanted.
+    """
+
+    def work(chunk: Sequence[Scene]) -> Arrays:
+        images = np.stack([read_image(scene, input_spec) for scene in chunk])
+        found: Arrays = {}
         for index, runners in enumerate(views):
             known = {PIXELS: np.ascontiguousarray(view(images, index))}
             for run in runners:
                 known |= run(known)
-            results.append((index, rows, known))
-        return results
+            found |= {f"{index}/{name}": one for name, one in kept(index, known).items()}
+        return found
 
-    chunks = map(list, shares(len(scenes), max(1, chunk_size(input_spec) // 4)))
+    def run_all(work: Callable[[Sequence[Scene]], Any], chunks: Iterable[range]) -> Iterator[Any]:
+        return in_parallel(work, (fetching(scenes[rows.start : rows.stop]) for rows in chunks))
+
+    chunks = list(shares(len(scenes), max(1, chunk_size(input_spec) // 4)))
+    if parts:
+        compute = functools.partial(run_all, lambda chunk: (save(work(chunk)), True))
+        results: Iterator[Arrays] = map(
+            load, parts.resumed(chunks, lambda rows: (description, rows), compute)
+        )
+    else:
+        results = run_all(work, chunks)
     with progress.bar(description, len(scenes)) as advance:
-        for results in in_parallel(work, chunks):
-            yield from results
-            advance(len(results[0][1]))
+        for rows, found in zip(chunks, results, strict=True):
+            for index in range(len(views)):
+                own = {n[2:]: one for n, one in found.items() if n.startswith(f"{index}/")}
+                yield index, list(rows), own
+            advance(len(rows))
 
 
 class VectorSums:
@@ -132,7 +161,7 @@ def extract_features(
     data: Prepared,
     recipe: Recipe,
     distribution: Distribution,
-    disk: Path,
+    run: RunFolder,
 ) -> FrozenFeatures:
     """Run the images through a network once, keeping each exit's tensor in `cuts` for fine-tuning.
 
@@ -167,8 +196,19 @@ def extract_features(
             network.shape(cut), spec.input.array_dtype if cut == PIXELS else "float16", count
         )
 
-    cache = Cache(kinds, len(train), recipe.cache_gb, disk)
-    for index, rows, known in sweep("Reading features", train, spec.input, *filter(None, passes)):
+    cache = Cache(kinds, len(train), recipe.cache_gb, run.checkpoints)
+    parts = run.frozen_pass(
+        f"{network.prefix}{spec.name} on {distribution.workers} {distribution.device}"
+    )
+
+    def kept(index: int, known: Arrays) -> Arrays:
+        return cache.narrowed(index, known) | {
+            name: known[name] for name in vectors if index < views
+        }
+
+    for index, rows, known in sweep(
+        "Reading features", train, spec.input, *filter(None, passes), parts=parts, kept=kept
+    ):
         cache.store(index, rows, known)
         for name in spec.exit_names if index < views else ():
             sums.add(name, rows, known)
@@ -176,7 +216,9 @@ def extract_features(
 
     kinds = {name: replace(kind, views=1) for name, kind in kinds.items()}
     kinds |= {name: CachedTensor(network.shape(name), "float32") for name in vectors}
-    held_out = Cache(kinds, len(validation), recipe.cache_gb, disk)
-    for result in sweep("Reading validation", validation, spec.input, runners):
+    held_out = Cache(kinds, len(validation), recipe.cache_gb, run.checkpoints)
+    for result in sweep(
+        "Reading validation", validation, spec.input, runners, parts=parts, kept=held_out.narrowed
+    ):
         held_out.store(*result)
     return FrozenFeatures(sums, cache, held_out)

@@ -16,7 +16,7 @@ from sceneadapt.spec.inputs import InputSpec, Reading
 from sceneadapt.spec.model import PIXELS, Spec
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.task import task_of
-from sceneadapt.training.pipeline import Source, batches
+from sceneadapt.training.pipeline import Source, batches, finished
 
 
 def scene_batches(
@@ -41,12 +41,12 @@ def scene_batches(
         }
 
     found = batches(
-        Source({PIXELS: input_spec.shape}, read, [PIXELS]),
+        Source({PIXELS: (input_spec.shape, input_spec.array_dtype)}, read, [PIXELS]),
         task.targets(tables, task.truth(scenes, classes), balance=training),
         batch_size,
         seed=seed if training else None,
         augment=training,
-    )
+    ).map(lambda inputs, *rest: (finished(inputs), *rest))
     if isinstance(model.output, dict):
         return found.map(lambda inputs, labels, weights: (inputs[PIXELS], labels, weights))
     return found.map(lambda *parts: tuple(tf.nest.flatten(parts)))

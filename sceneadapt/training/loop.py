@@ -14,6 +14,8 @@ from sceneadapt.training.checkpoints import Checkpoint, TrainingState
 from sceneadapt.training.tensorboard import Log
 from sceneadapt.training.train_step import Stream, Trainer, figures
 
+_STEPS_AHEAD = 8
+
 
 def run_training_loop(
     trainer: Trainer,
@@ -49,12 +51,23 @@ def run_training_loop(
         advance(at.step)
         while at.step < schedule.steps and not at.problem:
             hooks.on_train_batch_begin(batch := at.step % schedule.length)
-            tally = trainer.step(batches, rate * schedule.share(at.step))
+            # Several steps are started before any is waited for, unless callbacks follow each.
+            count = (
+                1
+                if callbacks
+                else min(_STEPS_AHEAD, schedule.length - batch, schedule.steps - at.step)
+            )
+            steps = [
+                trainer.step(batches, rate * schedule.share(at.step + n)) for n in range(count)
+            ]
+            for tally in (step.numpy() for step in steps):
+                at.step, at.tally = at.step + 1, at.tally + tally.astype(float)
+                if not np.isfinite(tally).all():
+                    break
             hooks.on_train_batch_end(
                 batch, dict(zip(("loss", "accuracy"), figures(tally), strict=True))
             )
-            at.step, at.tally = at.step + 1, at.tally + tally.astype(float)
-            advance(1)
+            advance(count)
             round_ended = at.step in ends
             checked = trainer.validate(validation) if round_ended else tally
             if not (np.isfinite(tally).all() and np.isfinite(checked).all()):

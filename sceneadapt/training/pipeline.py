@@ -1,4 +1,8 @@
-"""The tf.data pipeline: `(inputs, targets, weights)` batches, from files or from a cache."""
+"""The tf.data pipeline: `(inputs, targets, weights)` batches, from files or from a cache.
+
+The host only gathers rows. Inputs stay in their stored type, and `finished` widens and turns them
+on the device that trains.
+"""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -7,8 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from sceneadapt.parallel import core_count
 from sceneadapt.task.base import Targets
 from sceneadapt.training.augmentation import ORDER, view
+
+_MOST_READERS = 8  # Each holds a batch.
+_VIEWS = "/views"  # After an input's name: the view that each of its images is to get.
 
 
 @dataclass(frozen=True)
@@ -16,12 +24,12 @@ class Source:
     """Where inputs come from.
 
     Attributes:
-        shapes: The shape of each named input for one image.
+        kinds: The shape and the type of each named input for one image.
         read: Given int `[n]` rows and as many random integers, returns each input for those rows.
         turnable: The inputs that augmentation flips and turns.
     """
 
-    shapes: Mapping[str, tuple[int, ...]]
+    kinds: Mapping[str, tuple[tuple[int, ...], str]]
     read: Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
     turnable: Sequence[str]
 
@@ -36,7 +44,7 @@ def batches(
     endless: bool = False,
     skip: int = 0,
 ) -> tf.data.Dataset:
-    """Return batches of dicts by name.
+    """Return batches of dicts by name, whose inputs are for `finished`.
 
     Args:
         source: The inputs.
@@ -55,19 +63,17 @@ def batches(
     plan = tf.data.Dataset.zip(rows.repeat() if endless else rows, draws).batch(size).skip(skip)
 
     def read(rows: np.ndarray, draws: np.ndarray) -> list[np.ndarray]:
-        found = dict(source.read(rows, draws // len(ORDER)))
-        for name in source.turnable if augment else ():
-            found[name] = _turned(found[name], draws % len(ORDER))
-        return [found[name].astype(np.float32) for name in source.shapes]
+        found = source.read(rows, draws // len(ORDER))
+        return [found[name] for name in source.kinds]
 
     def load(rows: tf.Tensor, draws: tf.Tensor) -> tuple[dict[str, tf.Tensor], ...]:
-        arrays = tf.numpy_function(read, [rows, draws], [tf.float32] * len(source.shapes))
+        dtypes = [dtype for _, dtype in source.kinds.values()]
+        arrays = tf.nest.flatten(tf.numpy_function(read, [rows, draws], dtypes, stateful=False))
         inputs = {
             name: tf.ensure_shape(array, (size if endless else None, *shape))
-            for (name, shape), array in zip(
-                source.shapes.items(), tf.nest.flatten(arrays), strict=True
-            )
+            for (name, (shape, _)), array in zip(source.kinds.items(), arrays, strict=True)
         }
+        inputs |= {name + _VIEWS: draws % len(ORDER) for name in source.turnable if augment}
         labels, weights = (
             {name: tf.gather(pair[part], rows) for name, pair in targets.items()} for part in (0, 1)
         )
@@ -76,7 +82,11 @@ def batches(
     options = tf.data.Options()
     # The tuner sleeps for longer and longer, and closing an iterator waits for it to wake.
     options.autotune.enabled = False
-    return plan.map(load).prefetch(2).with_options(options)
+    return (
+        plan.map(load, min(core_count(), _MOST_READERS), deterministic=True)
+        .prefetch(2)
+        .with_options(options)
+    )
 
 
 def side_by_side(parts: Sequence[tf.data.Dataset]) -> tf.data.Dataset:
@@ -88,5 +98,20 @@ def side_by_side(parts: Sequence[tf.data.Dataset]) -> tf.data.Dataset:
     return tf.data.Dataset.zip(tuple(parts)).map(join) if len(parts) > 1 else parts[0]
 
 
-def _turned(batch: np.ndarray, views: np.ndarray) -> np.ndarray:
-    return np.concatenate([view(batch[row : row + 1], one) for row, one in enumerate(views)])
+def finished(inputs: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """Return a batch's inputs in float32, each image in its view."""
+    wide = {name: tf.cast(one, tf.float32) for name, one in inputs.items() if _VIEWS not in name}
+    return {
+        name: _turned(one, inputs[name + _VIEWS]) if name + _VIEWS in inputs else one
+        for name, one in wide.items()
+    }
+
+
+def _turned(batch: tf.Tensor, views: tf.Tensor) -> tf.Tensor:
+    """Turn `[n, side, side, channels]` by one gather of its pixels."""
+    _, side, _, channels = batch.shape
+    places = np.arange(side * side, dtype="int32").reshape(1, side, side)
+    orders = np.concatenate([view(places, index) for index in range(len(ORDER))])
+    return tf.gather(
+        tf.reshape(batch, (-1, side * side, channels)), tf.gather(orders, views), batch_dims=1
+    )

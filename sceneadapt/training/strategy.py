@@ -123,7 +123,8 @@ def _local_distribution(device: str) -> Distribution:
     names = [one.name for one in tf.config.list_logical_devices(device.upper())]
     if len(names) == 1:
         return Distribution(tf.distribute.get_strategy(), device)
-    return Distribution(tf.distribute.MirroredStrategy(names), device)
+    sums = tf.distribute.NcclAllReduce() if device == "gpu" else None
+    return Distribution(tf.distribute.MirroredStrategy(names, sums), device)
 
 
 @functools.cache  # A process can join a cluster only once.
@@ -144,7 +145,11 @@ def _join_cluster(config: str, device: str) -> Distribution:
     try:
         if device == "cpu":
             tf.config.set_visible_devices([], "GPU")
-        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)
+        ways = tf.distribute.experimental.CommunicationImplementation
+        options = tf.distribute.experimental.CommunicationOptions(
+            implementation=ways.NCCL if device == "gpu" else ways.AUTO
+        )
+        strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
     except RuntimeError as error:
         raise SettingError(
             "With TF_CONFIG set, call `train` before anything else uses TensorFlow."

@@ -18,6 +18,7 @@ from sceneadapt.spec.recipe import Recipe
 from sceneadapt.task import Task
 from sceneadapt.training.kernels import FusedAdamW
 from sceneadapt.training.mixed_precision import choose_precision, working_copy
+from sceneadapt.training.pipeline import finished
 from sceneadapt.training.strategy import Distribution
 
 _SIDE_WEIGHT = 0.3  # Of an auxiliary loss, as in GoogLeNet.
@@ -97,9 +98,9 @@ class Trainer:
         own = stream(size, steps_done * distribution.replicas // distribution.workers)
         return iter(distribution.strategy.distribute_datasets_from_function(lambda _: own))
 
-    def step(self, batches: Iterator[object], rate: float) -> np.ndarray:
-        """Learn from the next batch, and return its tally."""
-        return self._step(batches, tf.constant(rate, tf.float32)).numpy()
+    def step(self, batches: Iterator[object], rate: float) -> tf.Tensor:
+        """Start to learn from the next batch. Reading its tally waits until the device is done."""
+        return self._step(batches, tf.constant(rate, tf.float32))
 
     def validate(self, batches: Iterable[Any]) -> np.ndarray:
         """Return the tally of some batches. The chief's stands for all, so that all stop as one."""
@@ -129,7 +130,7 @@ class Trainer:
     def _measure(
         self, inputs: Tensors, labels: Tensors, weights: Tensors, training: bool
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        logits = self.model(inputs, training=training)
+        logits = self.model(finished(inputs), training=training)
         loss = sum(
             (1 if name in self._exits else _SIDE_WEIGHT)
             * ops.mean(

@@ -1,5 +1,10 @@
 import io
+import signal
 import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -7,6 +12,7 @@ from PIL import Image
 
 import sceneadapt
 from sceneadapt.errors import ImageError, ServerError, SettingError
+from sceneadapt.parallel import core_count
 from sceneadapt.serving.sessions import Session
 
 
@@ -31,7 +37,7 @@ def test_any_mixture_of_files_gets_predict_s_answers(serving, exported, trained,
     assert list(served.failures) == [len(files) + 2]
     sizes = [size for signature, size in server.calls if signature == "serving_default"]
     assert sum(sizes) == len(files)
-    assert ("serving_pixels", 4) in server.calls
+    assert sum(size for signature, size in server.calls if signature == "serving_pixels") == 4
     with pytest.raises(ImageError, match=r"truncated\.jpg"):
         sceneadapt.connect(server.address).predict(images)
     assert len(sceneadapt.connect(server.address).predict([])) == 0
@@ -65,7 +71,7 @@ def test_each_way_for_a_server_to_fail_is_named(serving, exported, scenes):
     with pytest.raises(ServerError, match="404: Servable not found"):
         sceneadapt.connect(server.address + "2").predict(scenes)
     server.delay = 0.5
-    with pytest.raises(ServerError, match=r"silent for 0\.05 s"):
+    with pytest.raises(ServerError, match=r"did not answer in 0\.05 s"):
         sceneadapt.connect(server.address, timeout=0.05).predict(scenes)
     with socket.socket() as closed, pytest.raises(ServerError, match="gave no answer"):
         closed.bind(("127.0.0.1", 0))
@@ -85,3 +91,54 @@ def test_a_model_that_changes_under_a_call_is_noticed(serving, exported, scenes)
 def test_an_address_that_names_no_model_is_refused(address):
     with pytest.raises(SettingError, match="such as http://localhost:8501/v1/models/scenes"):
         sceneadapt.connect(address)
+
+
+def test_the_client_keeps_its_connections_and_asks_a_busy_server_again(serving, exported, scenes):
+    server = serving(exported())
+    server.refusals += [503, 429]
+    assert len(sceneadapt.connect(server.address).predict(scenes)) == 360
+    assert len(server.ports) <= min(core_count() + 1, len(server.calls) - 1)
+    server.refusals += [503, 400]
+    with pytest.raises(ServerError, match="answered 400"):
+        sceneadapt.connect(server.address).predict(scenes)
+    assert server.refusals == [503]
+
+
+def test_the_time_out_holds_against_a_server_that_never_finishes(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+    def drip():
+        with listener.accept()[0] as connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\n")
+            while not done.wait(0.02):
+                connection.sendall(b" ")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        done, address = threading.Event(), f"http://127.0.0.1:{listener.getsockname()[1]}"
+        threading.Thread(target=drip, daemon=True).start()
+        with pytest.raises(ServerError, match="did not answer"):
+            _ = sceneadapt.connect(f"{address}/v1/models/a", timeout=0.3).classes
+        done.set()
+
+
+def test_ctrl_c_does_not_wait_for_a_stalled_server(serving, exported, scenes):
+    server, stalled, done = serving(exported()), threading.Event(), threading.Event()
+    answer = server.session.run
+
+    def run(signature, values):
+        if signature != "serving_spec":
+            stalled.set()
+            done.wait()
+        return answer(signature, values)
+
+    server.session.run = run
+    line = [sys.executable, "-m", "sceneadapt", "predict", server.address, scenes, "--timeout=900"]
+    with subprocess.Popen(
+        line, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        try:
+            assert stalled.wait(60)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            done.set()

@@ -5,13 +5,15 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sceneadapt.task import OneLabel
 from sceneadapt.training import cache
 from sceneadapt.training.discriminant import Discriminant
-from sceneadapt.training.pipeline import Source, batches
+from sceneadapt.training.pipeline import Source, batches, finished
 
 
 def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
     tile = np.arange(4).reshape(2, 2, 1)
     source = Source(
-        {"x": (2, 2, 1)}, lambda rows, _: {"x": tile + 10 * rows[:, None, None, None]}, ["x"]
+        {"x": ((2, 2, 1), "int64")},
+        lambda rows, _: {"x": tile + 10 * rows[:, None, None, None]},
+        ["x"],
     )
     found = batches(
         source,
@@ -21,7 +23,8 @@ def test_each_image_keeps_its_label_through_shuffling_and_all_eight_views():
         augment=True,
     )
     (first,), (second,) = list(found), list(found)
-    images, labels = first[0]["x"].numpy(), first[1]["y"].numpy()
+    assert first[0]["x"].dtype == "int64"
+    images, labels = finished(first[0])["x"].numpy(), first[1]["y"].numpy()
     assert (images[:, 0, 0, 0] // 10 == labels).all()
     assert sorted(labels) == list(range(200)) != labels.tolist() != second[1]["y"].numpy().tolist()
     views = {np.rot90(one, turns).tobytes() for one in (tile, tile[::-1]) for turns in range(4)}

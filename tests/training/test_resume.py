@@ -14,6 +14,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sceneadapt
+from sceneadapt.data.reader import read_image
 from sceneadapt.errors import OutputError, TrainingError
 from sceneadapt.storage.run_folder import RunFolder, read_history
 from sceneadapt.training.checkpoints import Checkpoint
@@ -64,6 +65,7 @@ def steps(monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(Trainer, "step", counted)
+    monkeypatch.setattr("sceneadapt.training.loop._STEPS_AHEAD", 1)
     monkeypatch.setattr(Checkpoint, "due", lambda *_: True)
     return Steps
 
@@ -89,6 +91,23 @@ def test_a_stopped_run_repeats_no_step_and_ends_as_an_unbroken_one(unbroken, sto
     assert not (out / "checkpoints").exists()
     curve = EventAccumulator(str(out / "tensorboard/alexnet at 0.003")).Reload().Scalars("loss")
     assert [point.step for point in curve] == [4, 8, 12]
+
+
+def test_a_stopped_frozen_pass_reads_only_the_rest(unbroken, scenes, tmp_path, monkeypatch):
+    reads = itertools.count(1)
+
+    def read(*arguments):
+        if next(reads) == 250:  # Among the 72 validation images, after the 216 for training.
+            raise KeyboardInterrupt
+        return read_image(*arguments)
+
+    monkeypatch.setattr("sceneadapt.training.frozen_pass.read_image", read)
+    with pytest.raises(KeyboardInterrupt):
+        train(scenes, tmp_path)
+    before = next(reads)
+    train(scenes, tmp_path)
+    assert next(reads) - before <= 73
+    assert contents(tmp_path) == contents(unbroken)
 
 
 def test_changed_data_and_settings_are_named_and_nothing_is_lost(stopped, picture):
