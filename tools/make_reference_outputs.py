@@ -1,8 +1,8 @@
-"""Store small outputs of timm's own models, for the tests to hold our backbones to.
+"""Store small outputs of the publishers' own models, for the tests to hold our backbones to.
 
     python tools/make_reference_outputs.py
 
-Run it in an environment with `torch` and `timm`; it does not import sceneadapt. It writes
+Run it in an environment with `torch`, `timm` and `transformers`, but not sceneadapt. It writes
 `tests/models/reference_outputs.npz`: one synthetic image, and each model's last feature map and
 its features just before the classifier. Models in `SYNTHETIC` get random weights that the tests
 draw again, so their mappings are checked without a download.
@@ -15,15 +15,28 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
+import transformers
 
 PUBLISHED = {
     "mobilenet-v3": "mobilenetv3_large_100.ra_in1k",
     "resnet18": "resnet18.a1_in1k",
-    "adaptive-large": "convnext_tiny.fb_in22k",
     "vgg16": "vgg16.tv_in1k",
 }
 SYNTHETIC = {"vgg19": "vgg19.tv_in1k", "mobilenet-v1": "mobilenetv1_100.ra4_e3600_r224_in1k"}
 TESTS = Path(__file__).parents[1] / "tests" / "models"
+
+
+@torch.no_grad()
+def dinov2(image: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the patches of three blocks beside the class token, as `adaptive-large` reads them."""
+    model = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", use_kernels=False)
+    scaled = (image / 255 - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
+    found = model(torch.tensor(scaled).float().permute(2, 0, 1)[None], output_hidden_states=True)
+    patches = [model.layernorm(found.hidden_states[number])[0, 1:] for number in (6, 9, 12)]
+    cells = (
+        torch.cat([*patches, found.pooler_output.expand(256, -1)], 1).reshape(16, 16, -1).numpy()
+    )
+    return {"adaptive-large/map": cells[..., ::8], "adaptive-large/features": cells.mean((0, 1))}
 
 
 def main() -> None:
@@ -45,10 +58,9 @@ def main() -> None:
         batch = torch.tensor((image / 255 - mean) / deviation).float().permute(2, 0, 1)[None]
         with torch.no_grad():
             last_map = model.forward_features(batch)
-            if name == "adaptive-large":  # Its exits read the pooled map as it is.
-                model.head.norm = torch.nn.Identity()
             arrays[f"{name}/map"] = last_map[0, ::8].permute(1, 2, 0).numpy()  # Every 8th channel.
             arrays[f"{name}/features"] = model.forward_head(last_map, pre_logits=True)[0].numpy()
+    arrays |= dinov2(image)
     np.savez_compressed(TESTS / "reference_outputs.npz", **arrays)
 
 

@@ -213,7 +213,7 @@ def _read_recipe(recipe: RecipeLike, settings: dict[str, Any]) -> Recipe:
 
 def _warn_of_callbacks(job: Job) -> None:
     if not job.plan.tuned:
-        warn("At --effort quick nothing is fine-tuned, so no callback is called.")
+        warn("Nothing is fine-tuned at this effort and on these labels, so no callback is called.")
     elif job.data.folds > 1:
         warn(
             "With so few labels the model is cross-validated, and callbacks follow only the first "

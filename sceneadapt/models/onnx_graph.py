@@ -5,6 +5,7 @@ makes several. Reading the layers takes milliseconds, and lets graphs share one 
 """
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import onnx
 from keras import layers
 from onnx import helper, numpy_helper
 
-from sceneadapt.models.backbones.convnext import LayerScale
+from sceneadapt.models.backbones.dinov2 import HEADS, Attention, LayerScale, TokenMap, Tokens
 from sceneadapt.models.heads import BandStatistics, Moments
 from sceneadapt.models.weights import weight_name
 
@@ -172,6 +173,8 @@ class _Writer:
 def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Sequence[int]) -> str:
     """Add the nodes for one call of `layer` on `inputs`, the first of which has `shape`."""
     x = inputs[0]
+    if isinstance(layer, Tokens | Attention | TokenMap):
+        return _of_tokens(layer, graph, inputs, shape)
     weights = [graph.weight(layer, variable) for variable in layer.weights]
     match layer:
         case layers.Conv2D() | layers.DepthwiseConv2D():
@@ -181,17 +184,17 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
             group = shape[-1] if depthwise else 1
             x = graph.node("Conv", [x, kernel, *weights[1:]], group=group, **window)
             return graph.activated(x, layer)
+        case layers.Dense() if len(shape) > 2:
+            x = graph.node("Add", [graph.node("MatMul", [x, weights[0]]), weights[1]])
+            return graph.activated(x, layer)
         case layers.Dense():
             return graph.activated(graph.node("Gemm", [x, *weights]), layer)
         case layers.BatchNormalization():
             return graph.node("BatchNormalization", [x, *weights], epsilon=layer.epsilon)
         case layers.LayerNormalization():
-            x = graph.transposed(x, _TO_CHANNELS_LAST)
-            x = graph.node("LayerNormalization", [x, *weights], epsilon=layer.epsilon)
-            return graph.transposed(x, _TO_CHANNELS_FIRST)
+            return graph.node("LayerNormalization", [x, *weights], epsilon=layer.epsilon)
         case LayerScale():
-            axes = graph.constant([0, 2, 3], "int64")
-            return graph.node("Mul", [x, graph.node("Unsqueeze", [*weights, axes])])
+            return graph.node("Mul", [x, *weights])
         case layers.Activation():
             return graph.activated(x, layer)
         case layers.Add():
@@ -242,6 +245,31 @@ def _translate(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Se
         case BandStatistics():
             return _band_statistics(graph, x, shape)
     raise NotImplementedError(f"No ONNX translation for {type(layer).__name__}")
+
+
+def _of_tokens(layer: layers.Layer, graph: _Writer, inputs: list[str], shape: Sequence[int]) -> str:
+    """Translate one of a vision transformer's own layers. Tokens keep their channels last."""
+    count, channels = shape[1], shape[-1]
+    if isinstance(layer, Tokens):
+        x = graph.reshaped(graph.transposed(inputs[0], _TO_CHANNELS_LAST), -1, channels)
+        x = graph.node("Pad", [x, graph.constant([0, 1, 0, 0, 0, 0], "int64")])
+        return graph.node("Add", [x, graph.constant(layer.offsets(count))])
+    if isinstance(layer, Attention):
+        query, key, value = (
+            graph.node("Transpose", [graph.reshaped(one, count, HEADS, -1)], perm=order)
+            for one, order in zip(inputs, ((0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)), strict=True)
+        )
+        products = graph.node("MatMul", [query, key]), graph.constant((HEADS / channels) ** 0.5)
+        shares = graph.node("Softmax", [graph.node("Mul", products)], axis=-1)
+        x = graph.node("Transpose", [graph.node("MatMul", [shares, value])], perm=(0, 2, 1, 3))
+        return graph.reshaped(x, count, channels)
+    patches = [graph.sliced(one, [1], [count], [1], [1]) for one in inputs]
+    first = graph.sliced(inputs[-1], [0], [1], [1], [1]), graph.constant([1, count - 1, 1], "int64")
+    cells, side = (
+        graph.node("Concat", [*patches, graph.node("Tile", first)], axis=2),
+        math.isqrt(count),
+    )
+    return graph.transposed(graph.reshaped(cells, side, side, -1), _TO_CHANNELS_FIRST)
 
 
 def _band_statistics(graph: _Writer, x: str, shape: Sequence[int]) -> str:

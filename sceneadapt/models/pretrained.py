@@ -1,4 +1,4 @@
-"""Loading timm's ImageNet weights into a network, by layer name."""
+"""Loading published PyTorch weights into a network, by layer name."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +15,6 @@ _TIMM_NAMES = {
     "gamma": "weight",
     "bias": "bias",
     "beta": "bias",
-    "scale": "gamma",
     "moving_mean": "running_mean",
     "moving_variance": "running_var",
 }
@@ -33,17 +32,15 @@ def from_timm(
     found: Weights = {}
     for layer in network_layers:
         name = shared_name(layer.name)
-        if isinstance(layer, layers.Dense):
+        if isinstance(layer, layers.Dense) and "." not in name:  # One of the head's.
             weights = _hidden_layer(layer, published, hidden.get(name))
             if name in hidden and not weights:
                 hidden = {}  # The layers after one that does not fit would only read noise.
             found |= weights
             continue
         for variable in layer.weights:
-            key = f"{name}.{_TIMM_NAMES[variable.name]}"
+            key = f"{name}.{_TIMM_NAMES.get(variable.name, variable.name)}"
             array = published.get(key)
-            if array is not None and (array.ndim, len(variable.shape)) == (2, 4):
-                array = array[..., None, None]  # A linear layer at each cell.
             if array is None or array.ndim != len(variable.shape):
                 raise ModelError(
                     f"The pretrained weights have no {key} that fits this model. They must be laid "
@@ -53,7 +50,7 @@ def from_timm(
                 depthwise = isinstance(layer, layers.DepthwiseConv2D)
                 array = array.transpose((2, 3, 0, 1) if depthwise else (2, 3, 1, 0))
                 array = array if found else adapt_stem(array, variable.shape[2], colours)
-            found[weight_name(layer, variable)] = array
+            found[weight_name(layer, variable)] = array.T if array.ndim == 2 else array
     return found
 
 

@@ -13,7 +13,7 @@ ONLY_EXIT = "final"
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A set of ImageNet weights on the Hugging Face hub.
+    """A set of pretrained weights on the Hugging Face hub.
 
     Attributes:
         repository: Holds `model.safetensors`.
@@ -79,8 +79,8 @@ _MOBILENET_V3 = Pretrained(
     "Apache-2.0",
     ("conv_head",),
 )
-_CONVNEXT = Pretrained(
-    "timm/convnext_tiny.fb_in22k", "342f2588bb2ea79d793d0712c9be16ec6ae0149a", "Apache-2.0"
+_DINOV2 = Pretrained(
+    "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "Apache-2.0"
 )
 _RESNET18 = Pretrained(
     "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "Apache-2.0"
@@ -133,13 +133,14 @@ MODELS = {
         rate=4e-3,
     ),
     "adaptive-large": Entry(
-        "The same chain on a frozen ConvNeXt-Tiny: slow, and better with very few labels",
-        "convnext-tiny",
-        (("stage4", "evidence"),) * 2,
-        pretrained=_CONVNEXT,
-        frozen_to=("stage4", "stage4"),
-        shared_to="stage4",
-        quick_stage="stage4",
+        "The same chain on a frozen DINOv2-small: slow, and better with very few labels",
+        "dinov2-small",
+        (("stage1", "evidence"),) * 2,
+        pretrained=_DINOV2,
+        frozen_to=("stage1", "stage1"),
+        shared_to="stage1",
+        quick_stage="stage1",
+        smallest=64,
     ),
     "adaptive-tiny": Entry(
         "The same chain on three convolutions, trained from scratch; for demos and tests",

@@ -13,7 +13,7 @@ from sceneadapt.spec.schedule import make_schedule
 
 THINNING_IMAGES = 4000
 _FEW_LABELS, _FOLDS = 1000, 4
-_FEW_A_CLASS = 20
+_FEW_A_CLASS, _FEWEST_TO_TUNE = 20, 10
 
 
 @dataclass(frozen=True)
@@ -174,10 +174,11 @@ def with_rival(plan: Plan, images: int) -> Plan:
     if not (free and recipe.effort == "best" and images < _FEW_A_CLASS * len(spec.classes)):
         return plan
     other = {"model": FEW_LABELS_MODEL, "effort": "quick", "frozen_to": None, "views": 4}
-    size = min(max(spec.input.size, 64), 224)
+    size = min(max(spec.input.size, entry_named(FEW_LABELS_MODEL).smallest), 224)
     input_spec = spec.input.model_copy(update={"size": size})
     rival = make_plan(recipe.model_copy(update=other), spec.classes, input_spec, images)
-    return replace(plan, rival=rival)
+    tuned = plan.tuned if images >= _FEWEST_TO_TUNE * len(spec.classes) else None
+    return replace(plan, tuned=tuned, rival=rival)
 
 
 def _has_own_stages(spec: Spec) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sceneadapt.models.backbones.blocks import LayerFactory, Stages
-from sceneadapt.models.backbones.convnext import convnext_tiny
+from sceneadapt.models.backbones.dinov2 import dinov2_small
 from sceneadapt.models.backbones.googlenet import googlenet
 from sceneadapt.models.backbones.mobilenet_v1 import mobilenet_v1
 from sceneadapt.models.backbones.mobilenet_v3 import mobilenet_v3, mobilenet_v3_short
@@ -14,7 +14,7 @@ from sceneadapt.models.backbones.resnet import resnet18
 BUILDERS: dict[str, Callable[[LayerFactory], Stages]] = {
     "mobilenet-v3": mobilenet_v3,
     "mobilenet-v3-short": mobilenet_v3_short,
-    "convnext-tiny": convnext_tiny,
+    "dinov2-small": dinov2_small,
     "resnet18": resnet18,
     "mobilenet-v1": mobilenet_v1,
     "vgg9": partial(vgg, depths=(1, 1, 1, 1, 2)),
