@@ -110,7 +110,7 @@ def make_job(data: Labelled, labelling: Mapping[str, Any], wanted: Recipe, devic
     from_shapes = (
         known if known and known.ground_metres and (known.centred or known.cover) else None
     )
-    expected = Expected.by(init_spec) if init_spec else AS_FOUND
+    expected = Expected.by(init_spec)._replace(asks=True) if init_spec else AS_FOUND
     scenes = list_labelled(data, options | {"any_scale": True}, from_shapes, expected=expected)
     require_unrouted(str(wanted.model), scenes[0].multilabel)
     if scenes[0].multilabel:

@@ -3,9 +3,12 @@
 import logging
 import re
 
-_USER = re.compile(r"(?<=://)[^/\s?#]+@")
+_USER = re.compile(r"(?<=://)(?:[^/\s?#]+|[^/\s:@\[]+:(?!\d+/)[^\s@]*)@")
+_NAMES = "sig|token|key|credential|secret|passw|pwd|auth|policy|jwt|hmac|session"
+# A value that names an image is no secret, and may be all that tells two URLs apart.
 _PARAMETER = re.compile(
-    r"([?&][\w.-]*(?:sig|token|key|credential|secret|passw|auth|policy)[\w.-]*=)[^&\s'\"]+",
+    rf"([?&](?:[\w.-]*(?:{_NAMES})[\w.-]*|code)=)"
+    r"(?![^&\s]*\.(?:jpe?g|png|tiff?|jp2|webp)\b)[^&\s'\"]+",
     re.IGNORECASE,
 )
 

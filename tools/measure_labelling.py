@@ -115,5 +115,21 @@ def few(data: Path, work: Path) -> None:
             )
 
 
+def budget(data: Path, work: Path) -> None:
+    """What early exit costs on test images at the default budget, from 400 labels at `quick`."""
+    for name in ("ucmerced", "rsscn7", "eurosat4k"):
+        rows, found = read_rows(data / f"{name}.csv", "train"), []
+        for draw in range(6):
+            some = write_rows(work / "400.csv", np.random.default_rng(draw).permutation(rows)[:400])
+            model = sceneadapt.train(some, work / "400", effort="quick", overwrite=True, **QUIET)
+            on, off = (
+                sceneadapt.evaluate(model, data / f"{name}.csv", early_exit=early, **QUIET)
+                for early in (True, False)
+            )
+            found.append((np.mean(off.right & ~on.right), off.score - on.score, on.exits["low"]))
+        means = tuple(100 * np.mean(found, axis=0))
+        print(f"budget {name}: %.2f points harmed, %.2f net; %.0f%% leave early" % means)
+
+
 if __name__ == "__main__":
-    main(__doc__, audit, suggest, few)
+    main(__doc__, audit, suggest, few, budget)

@@ -111,7 +111,8 @@ def map_scene(
     wanted = {"geojson": geojson, "gpkg": gpkg, "estimates": bool(labels)}
     read = [*others, *imagery.files, *(Path(one).with_suffix(".qml") for one in imagery.files)]
 
-    with bars.showing(progress), delivered(out, overwrite) as target:
+    written = [path.name for path in map_files(Path(out), **wanted).values()]
+    with bars.showing(progress), delivered(out, overwrite, written, read) as target:
         for path in (files := map_files(target, **wanted)).values():
             require_free(path, overwrite, read)
         region = read_region(aoi, imagery) if aoi else None

@@ -87,11 +87,12 @@ def write_predictions(
     """
     options = passed_on(locals(), Classifier.stream) | {"progress": False}
     predictor = model if isinstance(model, Client) else as_classifier(model, {"device": device})
-    with bars.showing(progress), delivered(out, overwrite) as target:
-        each = images if isinstance(images, list | tuple) else [images]
-        given = [one for one in each if isinstance(one, str | os.PathLike)]
+    each = images if isinstance(images, list | tuple) else [images]
+    given = [one for one in each if isinstance(one, str | os.PathLike)]
+    read = itertools.chain(given, _files_of(given, Path(out)))
+    with bars.showing(progress), delivered(out, overwrite, [Path(out).name], read) as target:
         stored = predictor.path.iterdir() if isinstance(predictor, Classifier) else ()
-        require_free(target, overwrite, itertools.chain(given, stored, _files_of(given, target)))
+        require_free(target, overwrite, itertools.chain(stored, read))
         scenes = list_images(images, MOST_LISTED)
         count, failures = predict_into(target, predictor, scenes, options, top, overwrite, watch)
     require_no_problems(failures, count)

@@ -8,6 +8,7 @@ from typer import Option
 
 import sceneadapt
 from sceneadapt.cli import options
+from sceneadapt.redaction import redacted
 
 
 def train(
@@ -72,5 +73,5 @@ def train(
     options.show(
         as_json,
         facts | classifier.provenance,
-        f"Trained {out}. Next: {shlex.join(then)}",
+        f"Trained {out}. Next: {shlex.join(map(redacted, then))}",
     )

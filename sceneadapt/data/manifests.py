@@ -36,6 +36,9 @@ _ALIASES = {
     "split": ("subset", "partition", "set"),
 }
 _UNLABELLED = ("unlabeled", "unlabelled")  # Roboflow's column for images that have no class.
+_MARKS = dict.fromkeys(("0", "0.0", "false", "no", ""), False) | dict.fromkeys(
+    ("1", "1.0", "true", "yes"), True
+)
 _MANY_REPEATS = 10  # Images, and percent of them. Fewer in two classes are taken for slips.
 
 
@@ -74,18 +77,18 @@ def _listed(
 ) -> tuple[list[list[str]], bool]:
     """Return each row's labels, and whether an image may have any number of them."""
     cells, heading = _names(rows), rows[0].header.heading("label")
-    lists = read_lists(path, heading, cells, expected)
-    if lists is None and expected.multilabel is None:
-        by_image = Counter(
-            file
-            for file, _ in {*zip((r["path"] for r in rows), map(class_key, cells), strict=True)}
-        )
-        repeated = [file for file, count in by_image.items() if count > 1]
-        if repeated and heading in LIST_HEADINGS:
-            lists = read_lists(path, heading, cells, expected._replace(multilabel=True))
-        elif len(repeated) >= _MANY_REPEATS * max(1, len(by_image) / 100):
-            raise ambiguous(path, f"{len(repeated):,} images have rows of different labels")
-        elif "" in cells and heading in LIST_HEADINGS:
+    pairs = {(row["path"], class_key(cell)) for row, cell in zip(rows, cells, strict=True)}
+    by_image = Counter(file for file, _ in pairs)
+    repeated = sum(count > 1 for count in by_image.values())
+    if repeated and heading in LIST_HEADINGS and expected.multilabel is None:
+        expected = expected._replace(multilabel=True)
+    many = repeated >= _MANY_REPEATS * max(1, len(by_image) / 100)
+    long = many or repeated > len(by_image) / 2
+    lists = read_lists(path, heading, cells, expected, long)
+    if lists is None and expected.multilabel is None and expected.asks:
+        if many:
+            raise ambiguous(path, f"{repeated:,} images have rows of different labels")
+        if "" in cells and heading in LIST_HEADINGS:
             raise ambiguous(path, f"line {rows[cells.index('')].line} has no label")
     if lists is None and "" in cells:
         raise rows[cells.index("")].error("it has no label. Fill it in, or remove the row.")
@@ -132,28 +135,32 @@ def _one_hot(
         rows = read_table(path, ("path",), ("split", "group"), _ALIASES)
     except DataError:
         raise no_labels from None
-    marks = {
-        "0": False,
-        "0.0": False,
-        "false": False,
-        "": False,
-        "1": True,
-        "1.0": True,
-        "true": True,
-    }
-    classes = [
-        heading
+    columns = {
+        heading: [_MARKS.get(row.other(heading).casefold()) for row in rows]
         for heading in rows[0].header.others
-        if all(row.other(heading).casefold() in marks for row in rows)
-    ]
-    labels = []
-    for row in rows if len(classes) > 1 else ():
-        names = [name for name in classes if marks[row.other(name).casefold()]]
-        if len(names) > 1 and expected.multilabel is False:
-            raise row.error(f"it has the classes {listed(names)}. Leave out --no-multilabel.")
-        labels.append([name for name in names if name.casefold() not in _UNLABELLED])
+    }
+    classes = {name: marks for name, marks in columns.items() if None not in marks}
+    if len(classes) < 2:
+        raise no_labels
+    for name, marks in columns.items():
+        if 0 < marks.count(None) < min(len(rows) / 10, marks.count(True)):
+            row = rows[marks.index(None)]
+            raise row.error(f"{name} is {row.other(name)!r}, but its other cells are 0 or 1.")
+    classes = {name: marks for name, marks in classes.items() if name.casefold() not in _UNLABELLED}
+    labels = [[name for name in classes if classes[name][i]] for i in range(len(rows))]
     if not any(labels):
         raise no_labels
+    several = next((i for i, names in enumerate(labels) if len(names) > 1), None)
+    if several is not None and expected.multilabel is False:
+        raise rows[several].error(f"it has {listed(labels[several])}. Leave out --no-multilabel.")
+    for name in (
+        classes if several is not None and expected == AS_FOUND and len(classes) > 2 else ()
+    ):
+        if all(len(set(names) - {name}) == 1 for names in labels):
+            raise DataError(
+                f"{path} gives each image one class, but for the column {name}. Remove that if it "
+                "is no label, or else pass --multilabel."
+            )
     return rows, labels
 
 

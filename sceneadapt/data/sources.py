@@ -80,7 +80,9 @@ def tidied(scenes: Sequence[Scene], data: PathLike, multilabel: bool | None = No
 def _merged(scenes: Sequence[Scene], data: PathLike) -> list[Scene]:
     merged: dict[str, Scene] = {}
     for scene in scenes:
-        if (first := merged.setdefault(key := os.path.normpath(scene.path), scene)) is scene:
+        if (
+            first := merged.setdefault(key := scene.url or os.path.normpath(scene.path), scene)
+        ) is scene:
             continue
         if len({first.split, scene.split} - {""}) > 1:
             raise DataError(f"{data} puts {scene.path} in {first.split} and in {scene.split}.")

@@ -168,11 +168,11 @@ def open_table(path: PathLike, most: int) -> Iterator[BinaryIO]:
 
 
 def read_lines(path: PathLike, file: BinaryIO) -> Iterator[str]:
-    """Yield the lines of an open table."""
+    """Yield the lines of an open table, and close it."""
     try:
-        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-        while line := text.readline(_LONGEST_LINE):
-            yield line.replace("\0", "")  # Fixed-width padding.
+        with io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
+            while line := text.readline(_LONGEST_LINE):
+                yield line.replace("\0", "")  # Fixed-width padding.
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 

@@ -75,7 +75,7 @@ def list_labelled(
 def _after(first: Sequence[Scene], expected: Expected) -> Expected:
     """Return what the first source leads one to expect of the others."""
     multilabel = any(scene.multilabel for scene in first) or expected.multilabel
-    return Expected(multilabel, (*expected.classes, *class_names(first)))
+    return Expected(multilabel, (*expected.classes, *class_names(first)), expected.asks)
 
 
 def source_paths(data: Labelled) -> list[PathLike]:

@@ -22,7 +22,7 @@ from sceneadapt.storage.outputs import write_csv, write_parquet
 from sceneadapt.storage.parts import job_parts
 
 Line = Sequence[Any] | str  # An image's row, or why it has none.
-_OUTAGE = 100  # Unavailable files in a row, after which it is the server that is at fault.
+_OUTAGE = 100  # Files in a row, after which the server or the credentials are at fault.
 _CLOCK_SLACK = 2  # Seconds, for a server's clock and its rounding.
 
 
@@ -34,7 +34,7 @@ def lines_of(parts: Iterable[Predictions], top: int) -> Iterator[Line]:
             line = part.failures.get(index, row)
             unavailable = unavailable + 1 if _may_pass(line) else 0
             if unavailable == _OUTAGE:
-                raise RemoteError(f"{line} So were the {_OUTAGE - 1} files before it.")
+                raise RemoteError(f"{line} The {_OUTAGE - 1} files before it failed too.")
             yield line
 
 
@@ -91,7 +91,7 @@ def predict_into(
 
 
 def _may_pass(line: Line) -> bool:
-    return isinstance(line, str) and remote.UNAVAILABLE in line
+    return isinstance(line, str) and any(mark in line for mark in remote.PASSING)
 
 
 def _in_parts(scenes: Iterable[Scene]) -> Iterator[list[Scene]]:

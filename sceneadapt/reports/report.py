@@ -1,5 +1,6 @@
 """The evaluation report: one page that needs no network."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,20 +58,26 @@ def write_report(
         explain: Gives attention maps for the mistakes, if they are wanted.
     """
     found, right, scenes = evaluation.predictions, evaluation.right, evaluation.scenes
-    task, spec, guesses, exits = found.task, subject.policy.spec, found.guesses, found.exits
+    task, spec, exits = found.task, subject.policy.spec, found.exits
     confidences = task.confidence(found.probabilities)[:, 0]
+    members = task.members(evaluation.truth, len(spec.classes)), task.chosen(found.probabilities)
+
+    def named(marks: np.ndarray) -> str:
+        return ", ".join(itertools.compress(spec.classes, marks))
 
     def picture(row: int, side: int) -> np.ndarray:
         return shrunk(as_picture(scenes[row], spec.input, reading), side)
 
     def example(row: int, explanation: Explanation | None = None) -> dict[str, Any]:
-        shown = picture(row, _THUMBNAIL)
+        shown, (true, said) = picture(row, _THUMBNAIL), (one[row] for one in members)
         return {
             "picture": as_data_uri(shown),
             "map": explanation and as_data_uri(overlay(shown, explanation.map)),
             "path": found.paths[row],
-            "truth": scenes[row].label or NO_LABEL,
-            "label": guesses[row] or NO_LABEL,
+            "truth": named(true) or NO_LABEL,
+            "label": named(said) or NO_LABEL,
+            "missed": named(true & ~said),
+            "extra": named(said & ~true),
             "right": right[row],
             "confidence": confidences[row],
             "exit": exits[row],
@@ -80,7 +87,6 @@ def write_report(
     wrong, listed = order[~right[order]].tolist(), order[np.argsort(right[order], kind="stable")]
     listed, surest = listed[:_MOST_LISTED], wrong[:MISTAKES]
     maps = explain([scenes[row] for row in surest]) if explain and wrong else [None] * len(surest)
-    members = task.members(evaluation.truth, len(spec.classes)), task.chosen(found.probabilities)
     page = render(
         "report.html",
         subject=subject,

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from sceneadapt import __version__, progress
 from sceneadapt.errors import OutputError, listed
+from sceneadapt.storage.destinations import is_stand_in
 
 Part = TypeVar("Part")
 
@@ -123,4 +124,5 @@ def job_parts(out: Path, job: Mapping[str, Any], overwrite: bool) -> Iterator[Pa
             elif not isinstance(error, Exception):
                 progress.remark("Stopped. The same command carries on from here.")
             raise
-        shutil.rmtree(folder)
+        if not is_stand_in(out):
+            shutil.rmtree(folder)

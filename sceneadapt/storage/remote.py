@@ -13,7 +13,8 @@ from urllib.parse import quote, unquote, urlsplit
 from sceneadapt.errors import RemoteError, SceneAdaptError, require_extra
 from sceneadapt.storage.network import BUSY_STATUSES, Busy, connections, retried, waiters
 
-UNAVAILABLE = "is not available just now"  # Marks a failure that another run may not meet.
+# These mark failures that another run may not meet.
+UNAVAILABLE, REFUSED = PASSING = "is not available just now", "was refused"
 _GDAL_PREFIXES = {"s3://": "/vsis3/", "gs://": "/vsigs/"}
 _STORES = {"s3": "s3fs", "gs": "gcsfs"}
 _REMOTE = re.compile(r"(?:https?|s3|gs)://|/vsi\w+[/?]", re.IGNORECASE)
@@ -193,6 +194,8 @@ def _opened(path: str, **headers: str) -> Iterator[Any]:
                 kinds = {404: FileNotFoundError, **dict.fromkeys(BUSY_STATUSES, Busy)}
                 raise kinds.get(response.status, PermissionError)(f"HTTP {response.status}")
             yield response
+    except urllib3.exceptions.LocationParseError:
+        raise RemoteError(f"{path} is no URL. In a password, write / as %2F.") from None
     except urllib3.exceptions.HTTPError as error:
         raise Busy(type(getattr(error, "reason", None) or error).__name__) from None
 
@@ -209,5 +212,5 @@ def _blaming(path: str) -> Iterator[None]:
     except Exception as error:  # The stores raise their own clients' errors as well.
         said = str(error) if _is_http(as_url(path)) else type(error).__name__
         if isinstance(error, PermissionError) or "Credentials" in said:
-            raise RemoteError(f"{path} was refused ({said}). Check the credentials.") from None
+            raise RemoteError(f"{path} {REFUSED} ({said}). Check the credentials.") from None
         raise RemoteError(f"{path} {UNAVAILABLE} ({said}). Try again later.") from None

@@ -4,10 +4,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
 import sceneadapt
+from sceneadapt.complexity.automatic import variety
 from sceneadapt.data.groups import read_groups
 from sceneadapt.errors import DataError
 from sceneadapt.spec.plan import settle_model
@@ -26,6 +28,11 @@ def test_a_routed_model_groups_its_classes_from_the_training_split_alone(fetch, 
         exit.name: list(exit.classes) for exit in found.spec.exits
     }
     assert (tmp_path / "complexity/images.csv").read_text().count("\n") == 1 + 216
+
+
+def test_variety_counts_the_kinds_of_cell_and_not_the_cells():
+    kinds = np.eye(5)[[[0, 0, 0, 0], [0, 1, 0, 1], [0, 1, 2, 3]]] * [[1], [2], [3], [4]]
+    np.testing.assert_allclose(variety(kinds.reshape(3, 2, 2, 5)), [1, 2, 4])
 
 
 def test_automatic_scores_order_the_paper_s_levels_on_aid22(fetch, real_data, tmp_path):
@@ -51,7 +58,7 @@ def test_automatic_scores_order_the_paper_s_levels_on_aid22(fetch, real_data, tm
         spearmanr(
             [one["score"] for one in found.values()], [levels[class_key(name)] for name in found]
         )[0]
-        >= 0.85
+        >= 0.88
     )
 
 

@@ -29,6 +29,9 @@ def labels_of(tmp_path, text, *expected):
         "path;labels\n1.jpg;forest,water\n2.jpg;forest\n3.jpg;water\n4.jpg;",
         "path,labels\n1.jpg,\"['forest', 'water']\"\n2.jpg,['forest']\n3.jpg,['water']\n4.jpg,[]",
         "path,labels\n1.jpg,forest\n2.jpg,forest\n1.jpg,water\n3.jpg,water\n4.jpg,",
+        "path,labels\n1.jpg,forest|water\n2.jpg,forest;\n3.jpg,water\n4.jpg,",
+        "path;labels\n1.jpg;('forest', 'water')\n2.jpg;{'forest'}\n3.jpg;('water',)\n4.jpg;()",
+        'path;labels\n1.jpg;["f\\u006frest", "water"]\n2.jpg;["forest"]\n3.jpg;["water"]\n4.jpg;[]',
         "image,forest,water\n1.jpg,1,1\n2.jpg,1,0\n3.jpg,0,1\n4.jpg,0,0",
         "image,forest,water\n1.jpg,TRUE,\n1.jpg,,TRUE\n2.jpg,TRUE,\n3.jpg,,TRUE\n4.jpg,,",
     ],
@@ -39,10 +42,15 @@ def test_every_way_to_write_several_labels_reads_the_same(tmp_path, text):
 
 @pytest.mark.parametrize(
     ("heading", "cell"),
-    [("label", "forest;water"), ("tags", "forest water"), ("labels", "forest water")],
+    [
+        ("label", "forest;water"),
+        ("tags", "forest water"),
+        ("labels", "forest water"),
+        ("tags", "forest,water"),
+    ],
 )
 def test_a_cell_that_could_be_either_names_the_setting_which_then_decides(tmp_path, heading, cell):
-    text = f"path,{heading}\n1.jpg,{cell}\n2.jpg,forest\n3.jpg,water"
+    text = f'path,{heading}\n1.jpg,"{cell}"\n2.jpg,forest\n3.jpg,water'
     with pytest.raises(DataError, match=r"could be one label or several.*--multilabel"):
         labels_of(tmp_path, text)
     assert labels_of(tmp_path, text, True) == LABELS[:3]
@@ -50,11 +58,23 @@ def test_a_cell_that_could_be_either_names_the_setting_which_then_decides(tmp_pa
     assert labels_of(tmp_path, text, None, [cell]) == [(cell,), *LABELS[1:3]]
 
 
-@pytest.mark.parametrize("heading", ["label", "labels"])
-def test_names_with_spaces_and_commas_stay_whole(tmp_path, heading):
+def test_names_with_spaces_and_commas_stay_whole_or_are_asked_about(tmp_path):
     names = ["dense residential", "sparse residential", "Beaches, dunes, sands", "river"]
     text = "".join(f'\n{n}.jpg,"{name}"' for n, name in enumerate(names))
-    assert labels_of(tmp_path, f"path,{heading}{text}") == [(name,) for name in names]
+    assert labels_of(tmp_path, f"path,label{text}") == [(name,) for name in names]
+    with pytest.raises(DataError, match="could be one label or several"):
+        labels_of(tmp_path, f"path,labels{text}")
+    text = "path,labels\n1.jpg,dense forest\n1.jpg,sparse urban\n"
+    text += "2.jpg,dense urban\n2.jpg,sparse forest"
+    assert labels_of(tmp_path, text)[0] == ("dense forest", "sparse urban")
+
+
+def test_an_odd_cell_or_a_column_that_may_be_no_label_is_named(tmp_path):
+    rows = "".join(f"\n{n}.jpg,{n % 2},{1 - n % 2},{int(n < 9)}" for n in range(20))
+    with pytest.raises(DataError, match="but for the column checked"):
+        labels_of(tmp_path, f"path,forest,water,checked{rows}")
+    with pytest.raises(DataError, match="line 22: road is '2'"):
+        labels_of(tmp_path, f"path,forest,water,road{rows}\n20.jpg,1,1,2")
 
 
 def test_many_images_on_rows_of_different_labels_name_the_setting(tmp_path):

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+from unittest import mock
 
 import boto3
 import numpy as np
@@ -90,8 +91,8 @@ def test_an_outage_stops_a_job_which_then_carries_on_and_notices_a_new_file(
     urls, down = [f"{web.url}/in/{one.name}" for one in files], {one.name for one in files[80:]}
     for path in files:
         os.utime(path, (1e9, 1e9))
-    web.refusal = lambda name, _: 503 if name in down else None
-    with pytest.raises(RemoteError, match="not available just now"):
+    web.refusal = lambda name, _: (503, 403)[name < files[85].name] if name in down else None
+    with pytest.raises(RemoteError, match="files before it failed too"):
         sceneadapt.write_predictions(run, urls, tmp_path / "a.csv", **QUIET)
     down.clear()
     shutil.copy(files[-1], files[0])
@@ -120,7 +121,7 @@ def test_a_raster_is_read_by_ranges_and_from_overviews(web, run, mosaic, shapes,
     assert share < 0.2
 
 
-def test_s3_holds_every_input_and_output(bucket, scenes, files, mosaic, tmp_path):
+def test_s3_holds_every_input_and_output(bucket, scenes, files, mosaic, tmp_path, monkeypatch):
     for path in files:
         bucket.upload_file(path, f"in/{path.name}")
     rows = [f"in/{path.name},{path.name.split()[0]}" for path in files]
@@ -135,8 +136,27 @@ def test_s3_holds_every_input_and_output(bucket, scenes, files, mosaic, tmp_path
 
     sceneadapt.write_predictions(model, "s3://land/in/", "s3://land/out/a.csv", **QUIET)
     assert bucket.Object("out/a.csv").get()["Body"].read().count(b"\ns3://land/in/") == len(files)
-    with pytest.raises(OutputError, match="already exists"):
-        sceneadapt.write_predictions(model, files, "s3://land/out/a.csv")
+    bucket.put_object(Key="mine.html", Body="mine")
+    for out, problem in (
+        ("land/out/a.csv", "exists"),
+        ("land/in", "a folder"),
+        ("no/a.csv", "bucket"),
+    ):
+        with pytest.raises(OutputError, match=problem):
+            sceneadapt.write_predictions(model, files, f"s3://{out}")
+    for out, overwrite, problem in (
+        ("mine", False, "html already"),
+        ("mosaic", True, "the inputs"),
+    ):
+        with pytest.raises(OutputError, match=problem):
+            sceneadapt.map_scene(
+                model, "s3://land/mosaic.tif", f"s3://land/{out}.tif", overwrite=overwrite
+            )
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("sceneadapt.storage.remote.upload", mock.Mock(side_effect=KeyboardInterrupt))
+        sceneadapt.write_predictions(model, files, "s3://land/b.csv", **QUIET)
+    with mock.patch.object(sceneadapt.Classifier, "run", side_effect=AssertionError):
+        assert sceneadapt.write_predictions(model, files, "s3://land/b.csv", **QUIET) == len(files)
     made = sceneadapt.map_scene(
         model, "s3://land/mosaic.tif", "s3://land/out/m.tif", tile=32, **QUIET
     )
