@@ -137,7 +137,7 @@ def _claims(plain: Trained, *stars: Trained) -> Iterator[claims.Claim]:
         yield claims.positive_mean(text, published, 100.0 * _told(c) - 100.0 * other)
     ratio = _full_size(plain) / _full_size(d)
     text = "D has nearly nine times fewer parameters than VGG-16, at full size and without a router"
-    yield claims.counted(text, "11.2", f"{ratio:.1f}", ratio > 8)
+    yield claims.counted(text, "11.2", f"{ratio:.1f}", round(ratio) >= 9)
     # One run gives this no interval.
     sooner = f"{_best_step(plain) / _best_step(d):.1f}"
     yield claims.Claim("D reaches its best twice as soon as VGG-16", "2.5", sooner, claims.UNTOLD)

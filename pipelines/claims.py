@@ -21,6 +21,10 @@ class Claim:
     verdict: str
 
 
+class Count(Claim):
+    """A claim that does not depend on how a model was trained."""
+
+
 def judged(
     text: str, published: str, found: float, low: float, high: float, digits: int = 1
 ) -> Claim:
@@ -90,4 +94,4 @@ def greater_where_complex(
 
 def counted(text: str, published: str, measured: str, true: bool) -> Claim:
     """Judge a claim that is a matter of counting."""
-    return Claim(text, published, measured, HELD if true else FAILED)
+    return Count(text, published, measured, HELD if true else FAILED)

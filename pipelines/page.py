@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 from pathlib import Path
 
 import figures
-from claims import UNTOLD, Claim
+from claims import UNTOLD, Claim, Count
 from experiment import LEVELS, Experiment, Trained
 from matplotlib.figure import Figure
 
@@ -71,6 +71,13 @@ class Page:
         if not all(map(_learned, models.values())):
             self._parts.append("A model did not learn, so no claim is judged.")
             claims = [replace(claim, verdict=UNTOLD) for claim in claims]
+        elif rising := [name for name, one in models.items() if _late_gain(one) >= _FLAT_POINTS]:
+            self._parts.append(
+                f"Still learning, so only counts are judged: {_cell(', '.join(rising))}."
+            )
+            claims = [
+                one if isinstance(one, Count) else replace(one, verdict=UNTOLD) for one in claims
+            ]
         self.table("Claims", ("Claim", "Published", "Measured", "Verdict"), map(astuple, claims))
         self.table(
             "Learning",
@@ -101,12 +108,17 @@ def _learned(model: Trained) -> bool:
     return best > chance + _LEARNED * (1 - chance)
 
 
-def _learning(model: Trained) -> tuple[str, ...]:
+def _late_gain(model: Trained) -> float:
+    """Return the points by which the last fifth of its curve raised its best."""
     curve = [100 * row["validation_accuracy"] for row in winning_curve(model)]
-    late = max(curve) - max(curve[: max(1, len(curve) * 4 // 5)])
+    return max(curve) - max(curve[: max(1, len(curve) * 4 // 5)])
+
+
+def _learning(model: Trained) -> tuple[str, ...]:
+    best, late = max(row["validation_accuracy"] for row in winning_curve(model)), _late_gain(model)
     candidates = model.classifier.provenance["validation_accuracy"]
     kept = max((name for name in reversed(candidates) if name != "router"), key=candidates.get)
     shape = "flattened" if late < _FLAT_POINTS else "still rising"
     chance = percent(1 / len(model.classifier.classes))
     verdict = shape if _learned(model) else "did not learn"
-    return model.name, chance, f"{max(curve):.1f}", kept, f"{late:.1f}", verdict
+    return model.name, chance, percent(best), kept, f"{late:.1f}", verdict
