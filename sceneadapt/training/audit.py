@@ -16,7 +16,8 @@ from sceneadapt.training.discriminant import held_out_logits
 from sceneadapt.training.frozen_pass import sweep
 from sceneadapt.training.initial_weights import start_network
 
-_VIEWS, _ROUNDS = 2, 3
+_ROUNDS = 3
+_MANY = 5000  # Images, past which a second view of each is not worth its time.
 _DOUBTED = 5  # The odds against a label from which it no longer teaches.
 _STAGE = "stage6"
 
@@ -31,9 +32,10 @@ def frozen_features(
     network = start_network(spec, Recipe(), published, {})
     moments = str(network.exits[exit.name].moments)
     features = np.zeros((len(scenes), *network.shape(moments)), np.float32)
-    views = [[part_runner(network, exit.scale, PIXELS, [moments], device)]] * _VIEWS
+    views = [[part_runner(network, exit.scale, PIXELS, [moments], device)]]
+    views *= 1 if len(scenes) > _MANY else 2
     for _, rows, known in sweep("Reading features", scenes, spec.input, *views):
-        features[rows] += known[moments] / _VIEWS
+        features[rows] += known[moments] / len(views)
     return features
 
 

@@ -129,6 +129,7 @@ def test_ctrl_c_does_not_wait_for_a_stalled_server(serving, exported, scenes):
         if signature != "serving_spec":
             stalled.set()
             done.wait()
+            raise ValueError("Nobody is waiting any more")
         return answer(signature, values)
 
     server.session.run = run
