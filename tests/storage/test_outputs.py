@@ -66,4 +66,7 @@ def test_a_full_disk_gives_one_message_and_leaves_nothing(command, run, geotiff,
         line for line in done.stderr.splitlines() if not re.search("Mapping|Exporting|font", line)
     ]
     assert (done.returncode, said.startswith("Error: Cannot write in")) == (2, True)
-    assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    left = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert not [
+        path for path in left if path.parent.suffix != ".parts"
+    ]  # A job resumes from those.

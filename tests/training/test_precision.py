@@ -5,6 +5,7 @@ import tensorflow as tf
 import sceneadapt
 from sceneadapt.spec.recipe import Recipe
 from sceneadapt.storage.run_folder import read_history
+from sceneadapt.task import OneLabel
 from sceneadapt.training.mixed_precision import choose_precision
 from sceneadapt.training.strategy import get_distribution
 from sceneadapt.training.train_step import Trainer
@@ -29,7 +30,9 @@ def test_logits_and_raw_pixels_stay_float32(precision, trained):
     network = trained().network()
     exits = [tensors.learned for tensors in network.exits.values()]
     model = network.between(["pixels"], exits)
-    trainer = Trainer(model, exits, Recipe(precision=precision), get_distribution("cpu"))
+    trainer = Trainer(
+        model, OneLabel(), exits, Recipe(precision=precision), get_distribution("cpu")
+    )
     kinds = {type(layer).__name__: layer.compute_dtype for layer in trainer.model.layers}
     assert kinds["Conv2D"] == kinds["BatchNormalization"] == precision
     logits = trainer.model({"pixels": np.full((1, 32, 32, 3), 65535, np.float32)})
