@@ -88,6 +88,7 @@ def test_an_answer_does_not_depend_on_the_rest_of_the_batch(classifier, found):
     for row in (0, 17, 50):
         alone = classifier.predict(found.paths[row])
         np.testing.assert_allclose(alone.probabilities[0], found.probabilities[row], atol=1e-6)
+        assert alone[0] == found[row]
 
 
 def test_keras_gives_the_answers_of_the_fast_runtime(classifier, found):

@@ -25,7 +25,7 @@ def held_out(manifest: str) -> tuple[list[str], np.ndarray]:
     with open(manifest) as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "test"]
     paths = [str(Path(manifest).parent / row["path"]) for row in rows]
-    return paths, np.array([row["label"] for row in rows])
+    return paths, np.array([row.get("label") for row in rows])
 
 
 def rate(model: str, manifest: str, repeat: str, early_exit: str) -> dict[str, float]:

@@ -1,7 +1,6 @@
 """Measure jobs that are large, killed, remote or on a cluster. Keep the machine otherwise idle."""
 
 import filecmp
-import functools
 import itertools
 import os
 import random
@@ -11,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -33,10 +32,10 @@ def model(data: Path, work: Path) -> Path:
     return work / "aid150"
 
 
-def table(path: Path, paths: list[str], count: int) -> Path:
-    """Write a table that goes round some paths until it has this many."""
+def table(path: Path, paths: Iterable[str], count: int) -> Path:
+    """Write a table of the first of some paths."""
     with path.open("w") as file:
-        file.writelines(f"{one}\n" for one in itertools.islice(itertools.cycle(paths), count))
+        file.writelines(f"{one}\n" for one in itertools.islice(paths, count))
     return path
 
 
@@ -79,7 +78,7 @@ def four_ways(name: str, line: list[object], out: Path) -> None:
     begun = time.perf_counter()
     for _ in range(10):
         with started(*lines[3]) as job:
-            time.sleep(1.5 + random.uniform(0, alone["seconds"] / 12))
+            time.sleep(3 + random.uniform(0, alone["seconds"] / 12))
             assert job.poll() is None
     last = run(*lines[3])["seconds"]
     same = [filecmp.cmp(outs[0], one, shallow=False) for one in outs[1:]]
@@ -121,9 +120,17 @@ def memory(data: Path, work: Path) -> None:
     """The driver's peak as a table grows, with the demo's small model so that it ends soon."""
     if not (demo := work / "demo").exists():
         run(*COMMAND, "demo", "--out", demo)
-    paths, out = list(map(str, demo.glob("synthetic-scenes/*/*.png"))), work / "memory.csv"
+    # Under many names, or each part would be one that is finished already.
+    names = [os.path.relpath(one, demo) for one in demo.glob("synthetic-scenes/*/*.png")]
+    links, out = (
+        [work / f"demo-{n}" for n in range(1_000_000 // len(names) + 1)],
+        work / "memory.csv",
+    )
+    for link in (one for one in links if not one.exists()):
+        link.symlink_to(demo)
     with cluster():
         for count in (100_000, 1_000_000):
+            paths = (f"{link}/{name}" for link in links for name in names)
             line = *COMMAND, "predict", demo / "run", table(work / "paths.txt", paths, count)
             found = run(*line, "--out", out, "--overwrite", "--cluster", SCHEDULER)
             print(f"memory, {count:,} paths: {found['megabytes']:.0f} MB, {found['seconds']:.0f} s")
@@ -131,14 +138,17 @@ def memory(data: Path, work: Path) -> None:
 
 def remote(data: Path, work: Path) -> None:
     """Files from a server that waits 30 ms at each request and shares these cores."""
-    paths = [row["path"] for row in read_rows(data / "aid150.csv")]
-    urls = [f"http://127.0.0.1:{PORT}/{Path(one).relative_to(data)}" for one in paths]
-    predict = functools.partial(run, *COMMAND, "predict", model(data, work))
+    ready = Path(__file__).parents[1] / "saved_models/ucmerced"
     with started(sys.executable, Path(__file__).parents[1] / "tests/servers.py", data, PORT, 0.03):
-        local, fetched = (
-            predict(table(work / "paths.txt", one, 20_000))["seconds"] for one in (paths, urls)
-        )
-    print(f"remote: {20_000 / fetched:.0f} images/s, {local / fetched:.0%} of the local rate")
+        for name, own in (("aid150", model(data, work)), ("ucmerced", ready)):
+            paths = [row["path"] for row in read_rows(data / f"{name}.csv")] * 5
+            urls = [f"http://127.0.0.1:{PORT}/{Path(one).relative_to(data)}" for one in paths]
+            local, fetched = (
+                10_000
+                / run(*COMMAND, "predict", own, table(work / "paths.txt", one, 10_000))["seconds"]
+                for one in (paths, urls)
+            )
+            print(f"remote {name}: {fetched:.0f} images/s, {fetched / local:.0%} of {local:.0f}")
 
 
 def ranges(data: Path, work: Path) -> None:

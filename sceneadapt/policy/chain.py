@@ -62,7 +62,11 @@ def with_novelty(
 
     def run(exit: Exit, known: Mapping[str, Any]) -> dict[str, Any]:
         outputs = segments[exit.name](known)
-        return {**outputs, exit.novelty: detectors[exit.name].novelty(outputs[exit.descriptor], xp)}
+        score, descriptors = detectors[exit.name].novelty, outputs[exit.descriptor]
+        if xp is not np:
+            return {**outputs, exit.novelty: score(descriptors, xp)}
+        # BLAS rounds by the number of rows, and an answer must not depend on its batch.
+        return {**outputs, exit.novelty: score(descriptors.astype(float)).astype("float32")}
 
     scored = {e.name: functools.partial(run, e) for e in spec.exits if e.name in detectors}
     return {**segments, **scored}
