@@ -56,6 +56,7 @@ def predict(
     from sceneadapt.inference.classifier import as_classifier
     from sceneadapt.inference.jobs import lines_of
     from sceneadapt.inference.predictor import MOST_LISTED
+    from sceneadapt.spec.predictions import Predictions
 
     served = "/v1/models/" in model and not Path(model).exists()
     scenes = [] if out else list_images(files, MOST_LISTED)
@@ -65,7 +66,7 @@ def predict(
         if served
         else as_classifier(model, {"device": device}, lazily=few)
     )
-    columns = list(sceneadapt.Predictions.column_types(top, len(predictor.classes)))
+    columns = list(Predictions.column_types(top, len(predictor.classes)))
     # Rows that go to the terminal are their own progress bar.
     progress = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
     predictions: list[dict[str, object]] = []
