@@ -68,6 +68,7 @@ def _scenes(images: Images, walk: Walk, copy: bool) -> Iterator[Scene]:
 
 def _named(path: str, walk: Walk) -> Iterator[Scene]:
     """Yield what a path stands for. If that is nothing, it gives a scene that cannot be read."""
+    scenes: Iterator[Scene]
     remote, pattern = is_remote(path), any(mark in path for mark in "*?[")
     if pattern and (is_store(path) and "*" in path if remote else not os.path.lexists(path)):
         matches = match_store(path) if remote else sorted(glob.glob(path, recursive=True))
@@ -78,7 +79,7 @@ def _named(path: str, walk: Walk) -> Iterator[Scene]:
         below = map(walk.scenes_below, () if "**" in path else nested)
         scenes = itertools.chain.from_iterable(itertools.chain(found, below))
     else:
-        scenes = itertools.chain(walk.scenes_below(path) if is_folder(path) else ())
+        scenes = walk.scenes_below(path) if is_folder(path) else iter(())
     yield next(scenes, None) or Scene(path)
     yield from scenes
 

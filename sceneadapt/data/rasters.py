@@ -1,5 +1,6 @@
 """Reading rasters through GDAL, with rasterio, which is imported only when one is met."""
 
+import functools
 import os
 import re
 import sys
@@ -123,7 +124,6 @@ class RasterReader:
         if raster.dtypes[0].startswith("complex"):
             raise ImageError(f"{name} holds complex numbers. Save their amplitude instead.")
         self.raster, self.name = raster, name
-        self.is_remote = any(map(remote.is_remote, raster.files))
         self.dtype = np.result_type(*raster.dtypes)
         self._tags = tags = [one.name for one in raster.colorinterp]
         flags = raster.mask_flag_enums[0]  # A mask of the whole set may come from NODATA_VALUES.
@@ -150,6 +150,11 @@ class RasterReader:
             units if set(units) != {(1, 0)} and np.isfinite(units).all() else (),
             () if np.isnan(marks).all() else tuple(marks),
         )
+
+    @functools.cached_property
+    def is_remote(self) -> bool:
+        """Whether any of its files is. Listing them takes time that a chip need not spend."""
+        return any(map(remote.is_remote, self.raster.files))
 
     @property
     def _tagged_alpha(self) -> bool:
@@ -190,13 +195,14 @@ class RasterReader:
     def _edge_pixels(self) -> np.ndarray:
         """Return `[n, bands]` from round the raster. Of a remote one, few blocks are fetched."""
         height, width = self.raster.shape
-        rows, top = np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int).tolist(), (0, height - 1)
         if self.is_remote and (factors := self.raster.overviews(1)):
             small = self.read(slice(0, height), slice(0, width), max(factors)).values
             return np.vstack([small[0], small[-1], small[:, 0], small[:, -1]])
-        edges = [] if self.is_remote else [(row, slice(0, width)) for row in top]
-        for row in top if self.is_remote else rows:
-            edges += [(row, slice(column, column + 1)) for column in (0, width - 1)]
+        rows, edges = [0, height - 1], []
+        if not self.is_remote:
+            edges = [(row, slice(0, width)) for row in rows]
+            rows = np.linspace(0, height - 1, _SAMPLED_ROWS).astype(int).tolist()
+        edges += [(row, slice(column, column + 1)) for row in rows for column in (0, width - 1)]
         return np.vstack([self.read(slice(row, row + 1), part).values[0] for row, part in edges])
 
     def read(self, rows: slice, columns: slice, step: int = 1) -> Decoded:

@@ -86,17 +86,16 @@ def set_others_apart(
         require_one_label(scenes, f"the model {classifier.name}")
     known = set(map(class_key, classifier.classes))
     lacking = {name for name in class_names(scenes) if class_key(name) not in known}
-    others = [scene for scene in scenes if scene.label and lacking.issuperset(scene.labels)]
-    if (
-        len(others) == sum(bool(s.label) for s in scenes)
-        or not classifier.policy.calibration.novelties
-    ):
+    ours, others = [], []
+    for scene in scenes:
+        if lacking.isdisjoint(scene.labels):
+            ours.append(scene)
+        elif kept := set(scene.labels) - lacking:
+            ours.append(scene.with_labels(kept))
+        else:
+            others.append(scene)
+    if not any(scene.label for scene in ours) or not classifier.policy.calibration.novelties:
         class_places(scenes, classifier.classes)  # Names the classes that the model lacks.
-    ours = [
-        scene if lacking.isdisjoint(scene.labels) else scene.with_labels({*scene.labels} - lacking)
-        for scene in scenes
-        if not (scene.label and lacking.issuperset(scene.labels))
-    ]
     return ours, others
 
 
