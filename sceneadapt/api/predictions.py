@@ -18,6 +18,7 @@ from sceneadapt.spec.arguments import checked, passed_on
 from sceneadapt.spec.inputs import PathLike
 from sceneadapt.spec.predictions import Predictions
 from sceneadapt.storage.destinations import delivered
+from sceneadapt.storage.model_folder import MODEL_IN_RUN
 from sceneadapt.storage.outputs import require_free
 
 
@@ -91,12 +92,19 @@ def write_predictions(
     given = [one for one in each if isinstance(one, str | os.PathLike)]
     read = itertools.chain(given, _files_of(given, Path(out)))
     with bars.showing(progress), delivered(out, overwrite, [Path(out).name], read) as target:
-        stored = predictor.path.iterdir() if isinstance(predictor, Classifier) else ()
+        stored = _stored_with(predictor) if isinstance(predictor, Classifier) else ()
         require_free(target, overwrite, itertools.chain(stored, read))
         scenes = list_images(images, MOST_LISTED)
         count, failures = predict_into(target, predictor, scenes, options, top, overwrite, watch)
     require_no_problems(failures, count)
     return count
+
+
+def _stored_with(classifier: Classifier) -> Iterator[Path]:
+    """Yield a model's files and those of its run, but for tables, which may be earlier results."""
+    path = classifier.path
+    for folder in (path, path.parent) if path.name == MODEL_IN_RUN else (path,):
+        yield from (one for one in folder.iterdir() if one.suffix not in (".csv", ".parquet"))
 
 
 def _files_of(paths: Sequence[PathLike], target: Path) -> Iterator[str]:

@@ -80,6 +80,13 @@ def test_another_model_or_budget_is_not_mixed_into_a_job(trained, run, files, co
     assert job(max_unknown=0, overwrite=True) == counted.images == 360
 
 
+@pytest.mark.parametrize("name", ["recipe.yaml", "model/weights.safetensors"])
+def test_overwrite_spares_the_model_s_run(run, scenes, tmp_path, name):
+    copy = shutil.copytree(run, tmp_path / "run")
+    with pytest.raises(OutputError, match="one of the inputs"):
+        sceneadapt.write_predictions(copy, scenes / "town", copy / name, overwrite=True)
+
+
 def test_parquet_holds_the_rows_and_a_bad_file_loses_no_other(trained, files, tmp_path):
     files[3].write_bytes(b"no image")
     with pytest.raises(ImageError, match=files[3].name):
